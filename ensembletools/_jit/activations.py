@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import elementary
-from .elementary import at_most, decay, gaussian, log1p, normal_tail, split_exp
+from .elementary import at_most, decay, decay_ratio, gaussian, log1p_decay, normal_tail
 from .instructions import fma
 from .options import inline, kernel
 
@@ -27,8 +27,8 @@ def _not_far_below(z: float) -> float:
 
 @inline
 def _logistic(z: float) -> float:
-    small = decay(abs(z))
-    return (1.0 if z >= 0.0 else small) / (1.0 + small)
+    small, large = decay_ratio(abs(z))
+    return (large if z >= 0.0 else small) / (large + small)
 
 
 @inline
@@ -76,9 +76,7 @@ def sigmoid_slope(z: Array, out: Array) -> None:
 @kernel
 def tanh(z: Array, out: Array) -> None:
     for i in range(z.size):
-        power, p = split_exp(2.0 * at_most(abs(z[i]), 20.0), 0.0)
-        expm1 = fma(power, p, power - 1.0)
-        out[i] = math.copysign(expm1 / (expm1 + 2.0), z[i])
+        out[i] = elementary.tanh(z[i])
 
 
 @kernel
@@ -102,7 +100,7 @@ def sin(z: Array, out: Array) -> None:
 @kernel
 def softplus(z: Array, out: Array) -> None:
     for i in range(z.size):
-        out[i] = (z[i] if z[i] > 0.0 else 0.0) + log1p(decay(abs(z[i])))
+        out[i] = (z[i] if z[i] > 0.0 else 0.0) + log1p_decay(abs(z[i]))
 
 
 @kernel

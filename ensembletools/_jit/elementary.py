@@ -1,6 +1,6 @@
 """Elementary functions without branches or library calls, so that loops over them vectorise.
 
-Each table is ``mpmath.chebyfit`` of the function named beside it, lowest power first.
+Each table is a fit at Chebyshev points to the function named beside it, lowest power first.
 """
 
 import math
@@ -15,6 +15,10 @@ _EXPM1 = (  # (exp(r) - 1 - r) / r² for |r| < log(2) / 2
     0.5000000000000001, 0.16666666666666669, 0.041666666666623824, 0.008333333333330039,
     0.0013888888917367081, 0.00019841269863171557, 2.4801521057868204e-05,
     2.7557268276905696e-06, 2.7620201591031547e-07, 2.5100472505694996e-08,
+)
+_HALF_TANH = (  # tanh(r / 2) / r as a ratio of polynomials in r², for |r| < log(2) / 2
+    (15131.20369793599, 420.26672258657374, 1.0),
+    (30262.40739587198, 3362.400728162435, 30.013332384826654),
 )
 _ATANH = (  # (2 atanh(s) / s - 2) / s² in s², for |s| < 3 - 2√2
     0.666666666666667, 0.3999999999989889, 0.28571428626253836, 0.22222211089379496,
@@ -64,20 +68,45 @@ def at_most(x: float, limit: float) -> float:
 
 
 @inline
-def split_exp(x: float, shift: float) -> tuple[float, float]:
-    """``(2^(k + shift), p)`` such that exp(x) = 2^k (1 + p)."""
+def _reduce(x: float, shift: float) -> tuple[float, float]:
+    """``(2^(k + shift), r)`` such that exp(x) = 2^k exp(r), with |r| ≤ log(2) / 2."""
     rounder = _ROUNDER + 1023.0 + shift
     rounded = fma(x, 1.0 / math.log(2.0), rounder)
     k = rounded - rounder
-    r = fma(k, -_LOG_2[1], fma(k, -_LOG_2[0], x))
-    return from_bits(to_bits(rounded) << _MANTISSA_BITS), fma(r * r, polynomial(r, _EXPM1), r)
+    return from_bits(to_bits(rounded) << _MANTISSA_BITS), fma(k, -_LOG_2[1], fma(k, -_LOG_2[0], x))
 
 
 @inline
 def decay(x: float) -> float:
     """exp(-x) for x ≥ 0. The power of two is applied in two steps to reach subnormal results."""
-    power, p = split_exp(-at_most(x, 800.0), 200.0)
-    return fma(power, p, power) * 2.0**-200
+    power, r = _reduce(-at_most(x, 800.0), 200.0)
+    return fma(power, fma(r * r, polynomial(r, _EXPM1), r), power) * 2.0**-200
+
+
+@inline
+def _half_tanh(r: float) -> tuple[float, float]:
+    """``(odd, even)`` such that exp(r) = (even + odd) / (even - odd), for |r| ≤ log(2) / 2.
+
+    A caller that divides anyway gets its exponential from this with half the multiplications.
+    """
+    square, (a, b, _), (c, d, e) = r * r, _HALF_TANH[0], _HALF_TANH[1]
+    return r * fma(square + b, square, a), fma(fma(e, square, d), square, c)
+
+
+@inline
+def decay_ratio(x: float) -> tuple[float, float]:
+    """The numerator and denominator of exp(-x), for x ≥ 0."""
+    power, r = _reduce(-at_most(x, 800.0), 200.0)
+    odd, even = _half_tanh(r)
+    return power * (even + odd), (even - odd) * 2.0**200
+
+
+@inline
+def tanh(x: float) -> float:
+    power, r = _reduce(2.0 * at_most(abs(x), 20.0), 0.0)
+    odd, even = _half_tanh(r)
+    rise = fma(power - 1.0, even + odd, 2.0 * odd)
+    return math.copysign(rise / (rise + 2.0 * (even - odd)), x)
 
 
 @inline
@@ -105,10 +134,12 @@ def log(x: float) -> float:
 
 
 @inline
-def log1p(x: float) -> float:
-    """log(1 + x) for 0 ≤ x ≤ 1."""
-    halved = 1.0 if x > math.sqrt(2.0) - 1.0 else 0.0
-    return fma(halved, math.log(2.0), _log_ratio((x - halved) / (x + (2.0 + halved))))
+def log1p_decay(x: float) -> float:
+    """log(1 + exp(-x)) for x ≥ 0."""
+    top, bottom = decay_ratio(x)
+    halved = 1.0 if x < math.asinh(1.0) else 0.0
+    ratio = fma(-halved, bottom, top) / fma(2.0 + halved, bottom, top)
+    return fma(halved, math.log(2.0), _log_ratio(ratio))
 
 
 @inline

@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 # The letters that these routines take as options, as numbers.
-NO, TRANSPOSE, UPPER, RIGHT = b"NTUR"
+TRANSPOSE, UPPER = b"TU"
 
 
 def _routine(library: str, name: str) -> Any:
@@ -35,5 +35,4 @@ def _routine(library: str, name: str) -> Any:
 
 
 # To these routines, which count by columns, each of our matrices is its transpose.
-dgemm, dsyrk, dtrmm = (_routine("blas", name) for name in ("dgemm", "dsyrk", "dtrmm"))
-dpotrf, dgeqrt = (_routine("lapack", name) for name in ("dpotrf", "dgeqrt"))
+dsyrk, dpotrf = _routine("blas", "dsyrk"), _routine("lapack", "dpotrf")

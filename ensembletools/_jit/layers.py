@@ -1,61 +1,55 @@
 """One layer's preactivations ``z`` (networks, m, width), from standard normals.
 
 ``rows`` and ``roots`` have one entry per network, or a single entry that all networks share.
+``strip`` has ``STRIP`` columns, and a row for each term of a sum, and ``LANES`` more.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .fortran import NO, RIGHT, TRANSPOSE, UPPER, dgemm, dtrmm
 from .options import kernel, summing_kernel
+from .tiles import STRIP, ZEROS, copy, multiply, transpose
+from .vectors import corner, every_row
 
 Array = NDArray[np.float64]
 
 IN_RANGE, TOO_LARGE, TOO_SMALL = range(3)
 
-_FEW_WEIGHTS = 32  # Per neuron.
-_SHORT_ROW = 128
 
-
-@summing_kernel
-def colour(roots: Array, normals: Array, z: Array) -> None:
+@kernel
+def colour(roots: Array, normals: Array, z: Array, strip: Array) -> None:
     """z = root @ normals, for lower-triangular roots and ``normals`` shaped like ``z``."""
     networks, m, width = z.shape
+    zeros, right = every_row(corner(ZEROS, (0,))), corner(strip, (0, 0))
     for b in range(networks):
-        own = b if len(roots) > 1 else 0
-        for i in range(m):
-            # Four terms a pass. The first pass takes the odd ones, padded with zeros.
-            odd = i % 4
-            k1, k2, k3 = min(1, odd), min(2, odd), odd
-            c0 = roots[own, i, 0]
-            c1 = roots[own, i, 1] if odd > 0 else 0.0
-            c2 = roots[own, i, 2] if odd > 1 else 0.0
-            c3 = roots[own, i, 3] if odd > 2 else 0.0
-            for j in range(width):
-                first = c0 * normals[b, 0, j] + c1 * normals[b, k1, j]
-                z[b, i, j] = first + c2 * normals[b, k2, j] + c3 * normals[b, k3, j]
-            for k in range(odd + 1, i, 4):
-                c0, c1 = roots[own, i, k], roots[own, i, k + 1]
-                c2, c3 = roots[own, i, k + 2], roots[own, i, k + 3]
-                for j in range(width):
-                    first = c0 * normals[b, k, j] + c1 * normals[b, k + 1, j]
-                    z[b, i, j] += first + c2 * normals[b, k + 2, j] + c3 * normals[b, k + 3, j]
+        root = corner(roots, (b if len(roots) > 1 else 0, 0, 0))
+        for j in range(0, width, STRIP):
+            count = min(STRIP, width - j)
+            copy(corner(normals, (b, 0, j)), right, m, count)
+            multiply(zeros, root, right, corner(z, (b, 0, j)), m, m, count, True)
 
 
 @kernel
-def colour_by_blas(roots: Array, normals: Array, z: Array) -> None:
-    networks, m, width = z.shape
+def affine(
+    rows: Array, scale: float, bias: float, normals: Array, first: int, z: Array, strip: Array
+) -> None:
+    """The neurons from ``first`` on; ``normals`` holds each one's n weights and then its bias."""
+    networks, m, _ = z.shape
+    n, neurons = rows.shape[2], normals.shape[1]
+    weights, biases = corner(strip, (0, 0)), every_row(corner(strip, (n, 0)))
     for b in range(networks):
-        for i in range(m):
-            for j in range(width):
-                z[b, i, j] = normals[b, i, j]
-        root = roots[b if len(roots) > 1 else 0]
-        dtrmm((RIGHT, UPPER, NO, NO, width, m, 1.0, root, m, z[b], width))
+        incoming = corner(rows, (b if len(rows) > 1 else 0, 0, 0))
+        for j in range(0, neurons, STRIP):
+            count = min(STRIP, neurons - j)
+            transpose(corner(normals, (b, j, 0)), weights, n + 1, count, scale, bias)
+            multiply(biases, incoming, weights, corner(z, (b, 0, first + j)), m, n, count, False)
 
 
 @summing_kernel
-def affine(rows: Array, scale: float, bias: float, normals: Array, first: int, z: Array) -> None:
-    """The neurons from ``first`` on; ``normals`` holds each one's n weights and then its bias."""
+def affine_by_dots(
+    rows: Array, scale: float, bias: float, normals: Array, first: int, z: Array
+) -> None:
+    """As `affine`, for too few inputs or neurons to fill a tile."""
     networks, m, _ = z.shape
     n = rows.shape[2]
     for b in range(networks):
@@ -67,37 +61,6 @@ def affine(rows: Array, scale: float, bias: float, normals: Array, first: int, z
                 for k in range(n):
                     dot += rows[own, i, k] * normals[b, j, k]
                 z[b, i, np.uint64(first + j)] = scale * dot + offset
-
-
-@kernel
-def affine_by_blas(
-    rows: Array, scale: float, bias: float, normals: Array, first: int, z: Array
-) -> None:
-    networks, m, width = z.shape
-    n, neurons = rows.shape[2], normals.shape[1]
-    # BLAS multiplies small matrices faster if neither is transposed, which repays a copy.
-    transposing = neurons == width and n <= _FEW_WEIGHTS and n <= m
-    weights = np.empty((n if transposing else 0, neurons))
-    # The biases, repeated so that one long loop can write those of several short rows.
-    repeats = 8 if neurons == width < _SHORT_ROW and m >= 32 else 1
-    offsets = np.empty(repeats * neurons)
-    for b in range(networks):
-        out = z[b].ravel()[first:]
-        if bias:
-            for j in range(neurons):
-                for i in range(repeats):
-                    offsets[np.uint64(i * neurons + j)] = bias * normals[b, j, n]
-            for i in range(0, m, repeats):
-                for j in range(min(repeats, m - i) * neurons):
-                    out[np.uint64(i * width + j)] = offsets[j]
-        form, matrix, stride = TRANSPOSE, normals[b], n + 1
-        if transposing:
-            for k in range(n):
-                for j in range(neurons):
-                    weights[k, j] = normals[b, j, k]
-            form, matrix, stride = NO, weights, neurons
-        own, keep = rows[b if len(rows) > 1 else 0], 1.0 if bias else 0.0
-        dgemm((form, NO, neurons, m, n, scale, matrix, stride, own, n, keep, out, width))
 
 
 @kernel

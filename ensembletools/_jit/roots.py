@@ -1,117 +1,153 @@
 """Lower-triangular roots of the metric G = scale² rows rowsᵀ + bias², one per network.
 
 Forming G squares the rows, which loses any difference between inputs below 1e-8. So the root comes
-from a QR factorisation of the rows, with the bias as one more column, unless G is seen to be safe.
+from the rows themselves, with the bias as one more column, unless G is seen to be safe. The method
+is modified Gram–Schmidt, whose triangle is as accurate as Householder's.
 
 ``rows`` is (networks, m, n) and ``roots`` (networks, m, m), of which the lower triangle is written.
+``work`` is (m, n + 1) padded with zeros to whole strips, and ``notes`` is (NOTES, m).
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .fortran import TRANSPOSE, UPPER, dgeqrt, dpotrf, dsyrk
-from .options import summing_inline, summing_kernel
+from .dots import add_and_dot, dot, extend_and_square
+from .fortran import TRANSPOSE, UPPER, dpotrf, dsyrk
+from .options import inline, kernel
+from .tiles import STRIP, ZEROS, multiply, transpose
+from .vectors import corner, every_row
 
 Array = NDArray[np.float64]
 
 _SAFE_SQUARE = 1e200
 _NEGLIGIBLE_SQUARE = 1e-260  # Beside a row of safe size, far below rounding.
 _SAFE_PIVOT = 1e-6  # Cholesky keeps ten digits of a conditional variance this far below G_αα.
-_QR_PANEL = 16
+
+NOTES, TABLES = 4, 4
+_UNIT, _DOT, _LENGTH, _INVERSE = range(NOTES)  # The last is -1 / length².
+_STRIP, _DOTS, _MIXING, _SHARES = range(TABLES)
 
 
-@summing_inline
-def _load(row: Array, scale: float, bias: float, out: Array) -> tuple[float, float]:
-    """Put a row and its bias in ``out``, in a unit safe to square; return the unit and square."""
-    n = len(row)
-    out[n] = bias
-    square = 0.0
-    for j in range(n):
-        value = scale * row[j]
-        out[j] = value
-        square += value * value
-    square += bias * bias
-    unit = 1.0
-    if not 1.0 / _SAFE_SQUARE < square < _SAFE_SQUARE:
-        total = 0.0
-        for j in range(n + 1):
-            total += abs(out[j])
-        if total > 0.0:
-            unit, square = total + 1e-300, 0.0
+@inline
+def _load(rows: Array, b: int, scale: float, bias: float, work: Array, notes: Array) -> None:
+    """Copy each row and its bias, in a unit that is safe to square; note the unit and square."""
+    _, m, n = rows.shape
+    for i in range(m):
+        unit = 1.0
+        square = extend_and_square(corner(rows, (b, i, 0)), corner(work, (i, 0)), n, scale, bias)
+        if not 1.0 / _SAFE_SQUARE < square < _SAFE_SQUARE:
+            unit = 1e-300
             for j in range(n + 1):
-                out[j] /= unit
-                square += out[j] * out[j]
-    return unit, square
+                unit += abs(work[i, j])
+            row = corner(work, (i, 0))
+            square = extend_and_square(row, row, n, 1.0 / unit, bias / unit)
+        notes[_UNIT, i], notes[_DOT, i] = unit, square
 
 
-@summing_kernel
-def by_gram_schmidt(rows: Array, scale: float, bias: float, work: Array, roots: Array) -> None:
-    """Modified Gram–Schmidt, whose triangle is as accurate as Householder's. For few inputs.
+@inline
+def _orthogonalise(work: Array, notes: Array, first: int, stop: int, roots: Array, b: int) -> None:
+    """Turn the rows from ``first`` to ``stop`` into directions, one at a time."""
+    length = work.shape[1]
+    lead = corner(work, (first, 0))
+    for i in range(max(first, 1), stop):  # The square of row 0 is noted already.
+        notes[_DOT, i] = dot(corner(work, (i, 0)), lead, length)
+    for k in range(first, stop):
+        square = notes[_DOT, k]
+        size, inverse = math.sqrt(square), -1.0 / square if square > _NEGLIGIBLE_SQUARE else 0.0
+        notes[_LENGTH, k], notes[_INVERSE, k] = size, inverse
+        roots[b, k, k] = notes[_UNIT, k] * size
+        # One pass takes direction k out of a row, and finds its overlap with the next direction.
+        direction, following = corner(work, (k, 0)), corner(work, (k + 1, 0))
+        for i in range(k + 1, stop):
+            share = notes[_DOT, i] * inverse
+            roots[b, i, k] = notes[_UNIT, i] * (-share * size)
+            notes[_DOT, i] = add_and_dot(corner(work, (i, 0)), share, direction, following, length)
 
-    ``work`` is (m + 1, at least n + 3): a direction, its bias, its length and its inverse square.
+
+@kernel
+def one_by_one(
+    rows: Array, scale: float, bias: float, work: Array, notes: Array, roots: Array
+) -> None:
+    for b in range(len(rows)):
+        _load(rows, b, scale, bias, work, notes)
+        _orthogonalise(work, notes, 0, len(work), roots, b)
+
+
+@kernel
+def _multiply(start: Any, left: Any, right: Any, out: Any, m: int, terms: int, count: int) -> None:
+    """A function of its own, so that the tiles are compiled once."""
+    multiply(start, left, right, out, m, terms, count, False)
+
+
+@inline
+def _take_out(work: Array, notes: Array, tables: Array, first: int, group: int, root: Any) -> None:
+    """Remove a group of directions from all later rows at once, by matrix products.
+
+    Rounding leaves the directions oblique. Mixing a row's overlaps by the inverse of their
+    triangle of dot products gives the shares that removing them one at a time would.
     """
-    networks, m, n = rows.shape
-    # The row in hand lies outside the directions, or the compiler would fear overlap.
-    rest = work[m]
-    for b in range(networks):
-        for i in range(m):
-            unit, dot = _load(rows[b, i], scale, bias, rest if i else work[0])
-            if i > 0:
-                dot = 0.0
-                for j in range(n):
-                    dot += rest[j] * work[0, j]
-                dot += rest[n] * work[0, n]
-                # One pass takes out direction k and finds the overlap with the next direction.
-                for k in range(i - 1):
-                    share, dot = dot * work[k, n + 2], 0.0
-                    roots[b, i, k] = unit * (share * work[k, n + 1])
-                    for j in range(n):
-                        value = rest[j] - share * work[k, j]
-                        rest[j] = value
-                        dot += value * work[k + 1, j]
-                    rest[n] -= share * work[k, n]
-                    dot += rest[n] * work[k + 1, n]
-                last, new = work[i - 1], work[i]
-                share, dot = dot * last[n + 2], 0.0
-                roots[b, i, i - 1] = unit * (share * last[n + 1])
-                for j in range(n):
-                    value = rest[j] - share * last[j]
-                    new[j] = value
-                    dot += value * value
-                new[n] = rest[n] - share * last[n]
-                dot += new[n] * new[n]
-            work[i, n + 1] = math.sqrt(dot)
-            work[i, n + 2] = 1.0 / dot if dot > _NEGLIGIBLE_SQUARE else 0.0
-            roots[b, i, i] = unit * work[i, n + 1]
+    (m, length), stop = work.shape, first + group
+    zeros, directions = every_row(corner(ZEROS, (0,))), corner(work, (first, 0))
+    strip, mixing = corner(tables, (_STRIP, 0, 0)), corner(tables, (_MIXING, 0, 0))
+    shares = corner(tables, (_SHARES, stop, 0))
+    transpose(directions, strip, length, group, 1.0, 1.0)
+    _multiply(zeros, directions, strip, corner(tables, (_DOTS, 0, 0)), m - first, length, group)
+    for k in range(group):
+        inverse = notes[_INVERSE, first + k]
+        for i in range(group):
+            total = 1.0 if i == k else 0.0
+            for p in range(i, k):
+                total += tables[_MIXING, i, p] * tables[_DOTS, p, k]
+            tables[_MIXING, i, k] = total * inverse
+    _multiply(zeros, corner(tables, (_DOTS, group, 0)), mixing, shares, m - stop, group, group)
+    for j in range(0, length, STRIP):
+        rest = corner(work, (stop, j))
+        _multiply(rest, shares, corner(work, (first, j)), rest, m - stop, group, STRIP)
+    for k in range(group):
+        size = notes[_LENGTH, first + k]
+        for i in range(stop, m):
+            root[i, first + k] = notes[_UNIT, i] * (-tables[_SHARES, i, k] * size)
 
 
-@summing_kernel
-def by_lapack(rows: Array, scale: float, bias: float, work: Array, roots: Array) -> None:
-    """Cholesky, or Householder QR where a pivot shows cancellation. ``work`` is as above."""
+@inline
+def _by_cholesky(work: Array, notes: Array, n: int, root: Array) -> bool:
+    """Write the root unless a pivot shows cancellation, and say whether it stands."""
+    m, stride = work.shape
+    for size in (16, m):  # A grid shows its cancellation in the first few inputs.
+        dsyrk((UPPER, TRANSPOSE, size, n + 1, 1.0, work, stride, 0.0, root, m))
+        dpotrf((UPPER, size, root, m, 0))
+        for i in range(size):  # A failed pivot is left in place, and is not positive.
+            if not (root[i, i] > 0.0 and root[i, i] ** 2 > _SAFE_PIVOT * notes[_DOT, i]):
+                return False
+    for i in range(m):
+        if notes[_UNIT, i] != 1.0:
+            for k in range(i + 1):
+                root[i, k] *= notes[_UNIT, i]
+    return True
+
+
+@kernel
+def in_groups(
+    rows: Array,
+    scale: float,
+    bias: float,
+    work: Array,
+    notes: Array,
+    roots: Array,
+    tables: Array,
+    group: int,
+    try_cholesky: bool,
+) -> None:
+    """For many inputs. ``tables`` is (TABLES, the longer side of ``work``, STRIP)."""
     networks, m, n = rows.shape
-    stride = work.shape[1]
-    panel = min(_QR_PANEL, m, n + 1)
-    reflectors = np.empty((2, panel * m))
     for b in range(networks):
-        for i in range(m):
-            work[i, n + 1], work[i, n + 2] = _load(rows[b, i], scale, bias, work[i])
-        root = roots[b]
-        # A few leading inputs are tried first, since a grid shows its cancellation early.
-        safe = m <= n + 1
-        for size in (min(m // 4, 16), m):
-            if safe:
-                dsyrk((UPPER, TRANSPOSE, size, n + 1, 1.0, work, stride, 0.0, root, m))
-                dpotrf((UPPER, size, root, m, 0))
-                for i in range(size):  # A failed pivot is left in place, and is not positive.
-                    safe &= root[i, i] > 0.0 and root[i, i] ** 2 > _SAFE_PIVOT * work[i, n + 2]
-        if not safe:
-            dgeqrt((n + 1, m, panel, work, stride, reflectors[0], panel, reflectors[1], 0))
-            for i in range(m):
-                for k in range(i + 1):
-                    root[i, k] = math.copysign(1.0, work[k, k]) * work[i, k] if k <= n else 0.0
-        for i in range(m):
-            if work[i, n + 1] != 1.0:
-                for k in range(i + 1):
-                    root[i, k] *= work[i, n + 1]
+        _load(rows, b, scale, bias, work, notes)
+        if try_cholesky and _by_cholesky(work, notes, n, roots[b]):
+            continue
+        for first in range(0, m, group):
+            _orthogonalise(work, notes, first, min(first + group, m), roots, b)
+            if first + group < m:
+                _take_out(work, notes, tables, first, group, roots[b])

@@ -6,8 +6,10 @@ import numpy as np
 
 from .._arguments import Array
 from .._jit import roots
-from .plan import root_by_lapack
-from .scratch import Scratch, padded
+from .._jit.tiles import STRIP
+from .._threads import one_blas_thread
+from .plan import root_group, tries_cholesky
+from .scratch import Scratch
 
 
 class Metric(NamedTuple):
@@ -24,9 +26,17 @@ class Metric(NamedTuple):
         """
         networks, m, n = self.rows.shape
         scratch = scratch or Scratch()
-        out = scratch.take("roots", networks, m, m)
+        length = (n // STRIP + 1) * STRIP
+        out, work = scratch.take("roots", networks, m, m), scratch.take("work", m, length)
         out.fill(0.0)
-        work = scratch.take("work", m + 1, padded(n + 3))
-        factorise = roots.by_lapack if root_by_lapack(m) else roots.by_gram_schmidt
-        factorise(np.ascontiguousarray(self.rows), float(self.scale), float(self.bias), work, out)
+        work.fill(0.0)
+        rows, notes = np.ascontiguousarray(self.rows), scratch.take("notes", roots.NOTES, m)
+        arguments = rows, float(self.scale), float(self.bias), work, notes, out
+        group = root_group(m)
+        if group == m:
+            roots.one_by_one(*arguments)
+        else:
+            tables = scratch.take("strip", roots.TABLES, max(m, length), STRIP)
+            with one_blas_thread():
+                roots.in_groups(*arguments, tables, group, tries_cholesky(m, n))
         return Metric(out, 1.0, 0.0)

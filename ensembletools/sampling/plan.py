@@ -4,6 +4,9 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from .._jit.tiles import STRIP
+from .._jit.vectors import LANES
+
 METHODS = ("auto", "weights", "metric")
 
 # Doubles per working array. In smaller blocks threads wait for the GIL between kernels, and larger
@@ -13,7 +16,7 @@ _BLOCK = 2**18
 
 class Step(NamedTuple):
     by_metric: bool
-    by_blas: bool
+    by_dots: bool
     panel: int  # Neurons whose weights are held at once.
     doubles: int  # In the largest working array, per network.
     nanoseconds: float
@@ -26,34 +29,50 @@ class Plan(NamedTuple):
     working_bytes: int  # Per worker.
 
 
-def root_by_lapack(m: int) -> bool:
-    return m > 64
+def root_group(m: int) -> int:
+    """How many directions Gram–Schmidt takes out at once."""
+    return m if m <= 40 else min(LANES * (1 + m // 128), STRIP)
+
+
+def tries_cholesky(m: int, n: int) -> bool:
+    return 64 < m <= n + 1
 
 
 # The times below are in nanoseconds, fitted to the kernels on one processor. Only their ratios
 # choose a path, and every path is exact.
+_NORMAL = 0.52
+
+
+def _pieces(length: int, size: int) -> int:
+    return -(-length // size)
 
 
 def _weights_step(m: int, n: int, width: int) -> Step:
-    # A panel is wide enough to keep BLAS busy, and short enough to notice Ctrl-C.
-    panel = min(width, max(_BLOCK // (n + 1), 4 * m), max(2**32 // (m * n), 1))
-    loops = m * width * (0.8 + 0.055 * n)
-    blas = 60 + 0.15 * (m + width) * n + m * width * (0.4 + 0.028 * n)
-    time = 0.55 * width * (n + 1) + min(loops, blas)
-    return Step(False, blas < loops, panel, max(m * width, panel * (n + 1)), time)
+    strips, vectors = _pieces(width, STRIP), _pieces(width, LANES)
+    dots = 0.6 + width * (0.46 + 0.018 * n + m * (0.4 + 0.054 * n + 0.13 * (n % 4) + 0.4 * (n > 3)))
+    tiles = 2 + strips * (9 + 0.5 * n)
+    tiles += vectors * (0.85 * LANES * _pieces(n + 1, LANES) + m * (0.45 + 0.121 * n))
+    time = _NORMAL * width * (n + 1) + min(dots, tiles)
+    # A panel is short enough to fit a block, and to notice Ctrl-C.
+    grain = 1 if dots < tiles else STRIP
+    panel = min(width, grain * max(min(_BLOCK, 2**32 // m) // (n + 1) // grain, 1))
+    return Step(False, dots < tiles, panel, max(m * width, panel * (n + 1)), time)
 
 
-def _metric_step(m: int, n: int, width: int, root: float) -> Step:
-    by_blas = m > 32
-    colour = m * width * (0.5 + 0.015 * m if by_blas else 0.05 + 0.017 * m) + m * (3 + 0.4 * m)
-    return Step(True, by_blas, width, m * max(width, m), 0.55 * m * width + colour + root)
+def _metric_step(m: int, width: int, root: float) -> Step:
+    strips, vectors = _pieces(width, STRIP), _pieces(width, LANES)
+    colour = 4.5 + strips * (2 + 1.7 * m) + vectors * m * (0.75 + 0.061 * m)
+    return Step(True, False, width, m * max(width, m), _NORMAL * m * width + colour + root)
 
 
 def _root_time(m: int, n: int, n_0: int) -> float:
-    if not root_by_lapack(m):
-        return m * (4 + 0.06 * n) + m * (m - 1) * (3 + 0.045 * n)
-    crowded = m > 32 * n_0  # So many inputs in so few dimensions lie close enough to need QR.
-    return m * n * ((4 + 0.025 * m) if crowded else (0.9 + 0.013 * m)) + 0.008 * m**3
+    length = STRIP * _pieces(n + 1, STRIP)
+    if root_group(m) == m:
+        return m * (4.1 + 0.045 * n + m * (1.3 + 0.033 * length))
+    crowded = m > 32 * n_0  # So many inputs in so few dimensions lie too close for Cholesky.
+    if tries_cholesky(m, n) and not crowded:
+        return m * (1.2 * length + m * (1.6 + 0.007 * (length + m)))
+    return m * (0.86 * length + m * (1.2 + 0.0162 * length))
 
 
 @lru_cache(maxsize=256)
@@ -63,7 +82,7 @@ def make_plan(widths: tuple[int, ...], m: int, method: str) -> Plan:
         step = _weights_step(m, n, width)
         # With more inputs than incoming neurons, those neurons are the metric's thinnest root.
         if method != "weights" and m <= n:
-            other = _metric_step(m, n, width, _root_time(m, n, widths[0]) if k else 0.0)
+            other = _metric_step(m, width, _root_time(m, n, widths[0]) if k else 0.0)
             if method == "metric" or other.nanoseconds < step.nanoseconds:
                 step = other
         steps.append(step)

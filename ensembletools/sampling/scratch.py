@@ -32,8 +32,3 @@ class Scratch(threading.local):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scratch, ()
-
-
-def padded(length: int) -> int:
-    """A row length at which every row starts on a cache line."""
-    return -(-length // _CACHE_LINE) * _CACHE_LINE

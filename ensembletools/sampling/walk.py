@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 
 from .._arguments import Array, Seed, as_inputs, distinct_rows, require_memory
 from .._jit import layers as jit
+from .._jit.tiles import STRIP
+from .._jit.vectors import LANES
 from .._mirrors import Mirrors
 from .._range import LARGEST, SMALLEST, too_large, too_small
 from .._streams import Streams
-from .._threads import one_blas_thread, stop_if_asked
+from .._threads import stop_if_asked
 from ..ensemble import Ensemble, as_ensemble
 from .metric import Metric
 from .plan import METHODS, Step, make_plan
@@ -47,8 +49,7 @@ class Walk:
         self._mirrors = Mirrors(self.inputs, ensemble.activation, ensemble.c_b)
         self._first_metric = self._metric(0, self.inputs[None])
         if self.plan.steps[0].by_metric:
-            with one_blas_thread():
-                self._first_metric = self._first_metric.triangular()
+            self._first_metric = self._first_metric.triangular()
 
     def require_working_memory(self, workers: int) -> None:
         require_memory(
@@ -95,17 +96,23 @@ class Walk:
 
     def _by_metric(self, k: int, step: Step, first: int, metric: Metric, z: Array) -> None:
         normals = self._normals(k, first * (z.size // len(z)), z.size).reshape(z.shape)
-        (jit.colour_by_blas if step.by_blas else jit.colour)(metric.rows, normals, z)
+        jit.colour(metric.rows, normals, z, self._strip(metric))
 
     def _by_weights(self, k: int, step: Step, first: int, metric: Metric, z: Array) -> None:
         count, _, width = z.shape
         per_neuron = metric.rows.shape[2] + 1
-        affine = jit.affine_by_blas if step.by_blas else jit.affine
         for neuron in range(0, width, step.panel):  # A block of several networks has one panel.
             neurons = min(step.panel, width - neuron)
             start = (first * width + neuron) * per_neuron
             normals = self._normals(k, start, count * neurons * per_neuron)
-            affine(*metric, normals.reshape(count, neurons, per_neuron), neuron, z)
+            normals = normals.reshape(count, neurons, per_neuron)
+            if step.by_dots:
+                jit.affine_by_dots(*metric, normals, neuron, z)
+            else:
+                jit.affine(*metric, normals, neuron, z, self._strip(metric))
+
+    def _strip(self, metric: Metric) -> Array:
+        return self._scratch.take("strip", metric.rows.shape[2] + LANES, STRIP)
 
     def _normals(self, k: int, start: int, size: int) -> Array:
         stop_if_asked()

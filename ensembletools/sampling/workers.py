@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from .._arguments import as_count
 from .._progress import progress_bar
-from .._threads import one_blas_thread, stop_request
+from .._threads import stop_request
 from .walk import Walk
 
 Result = TypeVar("Result")
@@ -43,7 +43,6 @@ def run_spans(
     span = _span_length(walk, size)
     spans = -(-size // span)
     with ExitStack() as stack:
-        stack.enter_context(one_blas_thread())
         if isinstance(workers, Executor):
             held = max(result_bytes(span), 1)
             together = math.ceil(_REMOTE_NANOSECONDS / (span * walk.plan.nanoseconds))
@@ -80,8 +79,7 @@ def _span_length(walk: Walk, size: int) -> int:
 def _run_bundle(
     task: Callable[[int, int], Result], start: int, stop: int, span: int
 ) -> list[Result]:
-    with one_blas_thread():  # This may be another process.
-        return [task(at, min(at + span, stop)) for at in range(start, stop, span)]
+    return [task(at, min(at + span, stop)) for at in range(start, stop, span)]
 
 
 def _usable_cores() -> int:
