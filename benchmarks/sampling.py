@@ -13,6 +13,7 @@ import numpy as np
 
 import ensembletools as et
 from ensembletools._jit.normals import fill_pages
+from ensembletools.sampling.scratch import spare
 
 from .sampling_race import Job, on_one_core, our_time, peer_time
 from .timing import Row, best_time
@@ -54,6 +55,7 @@ def _working_memory(depth: int, size: int) -> Row:
     job = Job(width=16, depth=depth)
     ensemble = et.Ensemble(job.widths, "tanh", c_w=1)
     et.sample(ensemble, job.x, 10)
+    spare.clear()
     tracemalloc.start()
     z = et.sample(ensemble, job.x, size, workers=1, progress=False)
     extra = tracemalloc.get_traced_memory()[1] - z.nbytes

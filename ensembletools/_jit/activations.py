@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import elementary
 from .elementary import at_most, decay, decay_ratio, gaussian, log1p_decay, normal_tail
-from .instructions import fma
+from .instructions import apply, fma
 from .options import inline, kernel
 
 Array = NDArray[np.float64]
@@ -43,6 +43,21 @@ def _normal_cdf(z: float) -> float:
     return 1.0 - tail if z > 0.0 else tail
 
 
+@inline
+def _softplus(z: float) -> float:
+    return (z if z > 0.0 else 0.0) + log1p_decay(abs(z))
+
+
+@inline
+def _swish(z: float) -> float:
+    return _not_far_below(z) * _logistic(z)
+
+
+@inline
+def _gelu(z: float) -> float:
+    return _not_far_below(z) * _normal_cdf(z)
+
+
 @kernel
 def step(z: Array, out: Array, below: float) -> None:
     for i in range(z.size):
@@ -63,20 +78,17 @@ def relu(z: Array, out: Array) -> None:
 
 @kernel
 def sigmoid(z: Array, out: Array) -> None:
-    for i in range(z.size):
-        out[i] = _logistic(z[i])
+    apply(_logistic, z, out)
 
 
 @kernel
 def sigmoid_slope(z: Array, out: Array) -> None:
-    for i in range(z.size):
-        out[i] = _logistic_slope(z[i])
+    apply(_logistic_slope, z, out)
 
 
 @kernel
 def tanh(z: Array, out: Array) -> None:
-    for i in range(z.size):
-        out[i] = elementary.tanh(z[i])
+    apply(elementary.tanh, z, out)
 
 
 @kernel
@@ -99,14 +111,12 @@ def sin(z: Array, out: Array) -> None:
 
 @kernel
 def softplus(z: Array, out: Array) -> None:
-    for i in range(z.size):
-        out[i] = (z[i] if z[i] > 0.0 else 0.0) + log1p_decay(abs(z[i]))
+    apply(_softplus, z, out)
 
 
 @kernel
 def swish(z: Array, out: Array) -> None:
-    for i in range(z.size):
-        out[i] = _not_far_below(z[i]) * _logistic(z[i])
+    apply(_swish, z, out)
 
 
 @kernel
@@ -118,8 +128,7 @@ def swish_slope(z: Array, out: Array) -> None:
 
 @kernel
 def gelu(z: Array, out: Array) -> None:
-    for i in range(z.size):
-        out[i] = _not_far_below(z[i]) * _normal_cdf(z[i])
+    apply(_gelu, z, out)
 
 
 @kernel
@@ -131,8 +140,7 @@ def gelu_slope(z: Array, out: Array) -> None:
 
 @kernel
 def erf(z: Array, out: Array) -> None:
-    for i in range(z.size):
-        out[i] = elementary.erf(z[i])
+    apply(elementary.erf, z, out)
 
 
 @kernel

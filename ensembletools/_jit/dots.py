@@ -32,7 +32,9 @@ class _Sum:
 
     def __init__(self, builder: Any) -> None:
         self._builder = builder
-        self._chains = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(STRIP // LANES)]
+        self._chains = [
+            cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(STRIP // LANES)
+        ]
 
     def add(self, start: Value, stop: Value, step: int, factors: Callable[[Value], Any]) -> "_Sum":
         builder = self._builder

@@ -7,6 +7,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from .instructions import to_bits
 from .options import kernel, summing_kernel
 from .tiles import STRIP, ZEROS, copy, multiply, transpose
 from .vectors import corner, every_row
@@ -14,6 +15,8 @@ from .vectors import corner, every_row
 Array = NDArray[np.float64]
 
 IN_RANGE, TOO_LARGE, TOO_SMALL = range(3)
+
+_SIZE_BITS = np.uint64(2**63 - 1)
 
 
 @kernel
@@ -77,7 +80,14 @@ def inspect(
 
     ``was_zero`` (networks, m) says where the last layer was 0, and is updated for the next.
     """
-    networks, m, _ = z.shape
+    networks, m, width = z.shape
+    # Sizes are ordered as their bits are, and one below the range wraps round to lie above it.
+    values, low, furthest = z.ravel(), to_bits(smallest), np.uint64(0)
+    for row in range(networks * m):
+        furthest = max(furthest, (to_bits(values[np.uint64(row * width)]) & _SIZE_BITS) - low)
+    if furthest <= to_bits(largest) - low:
+        was_zero[:] = False
+        return IN_RANGE
     for b in range(networks):
         for i in range(m):
             size = abs(z[b, i, 0])

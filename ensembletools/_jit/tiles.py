@@ -1,7 +1,7 @@
 """Matrix products on strips of at most ``STRIP`` columns, with their sums held in registers.
 
 On a narrow layer BLAS spends longer arranging a product than multiplying, and Numba vectorises
-only one sum at a time. Each entry here is one sum in the order of its terms, whatever lies round it.
+only one sum at a time. Each entry here is one sum in the order of its terms, wherever it stands.
 """
 
 from typing import Any
@@ -18,19 +18,18 @@ from .vectors import (
     Matrix,
     Value,
     before,
+    has_avx512,
     repeat,
     shuffle,
     steps,
     vector_loop,
 )
 
-# A tile is up to LANES rows of three vectors: three quarters of the processor's registers.
 STRIP = 3 * LANES
-_HEIGHTS = [LANES >> halvings for halvings in range(LANES.bit_length())]
+ZEROS = np.zeros(STRIP)
+
 _COLUMNS = [INDEX(j) for j in range(0, STRIP, LANES)]
 _ZERO = INDEX(0)
-
-ZEROS = np.zeros(STRIP)
 
 
 @vector_loop(types.void, *[CORNER] * 4, *[types.intp] * 3, types.boolean)
@@ -52,7 +51,9 @@ def multiply(
     """
 
     def tile(rows: list[Value], columns: list[Value], length: Value, mask: Value) -> None:
-        sums = [[cgutils.alloca_once_value(builder, start.load(i, j)) for j in columns] for i in rows]
+        sums = [
+            [cgutils.alloca_once_value(builder, start.load(i, j)) for j in columns] for i in rows
+        ]
         with steps(builder, _ZERO, length, 1) as (k, _):
             vectors = [right.load(k, j) for j in columns]
             for i, row in zip(rows, sums, strict=True):
@@ -64,17 +65,24 @@ def multiply(
             for j, total in zip(columns, row, strict=True):
                 out.store(builder.load(total), i, j, mask if j is columns[-1] else None)
 
-    last_vector = builder.and_(builder.sub(count, INDEX(1)), INDEX(-LANES))
-    mask = before(builder, last_vector, count)
-    for used, column in enumerate(_COLUMNS, start=1):
-        with builder.if_then(builder.icmp_signed("==", last_vector, column)):
-            done = _ZERO
-            for height in _HEIGHTS:
-                reach = builder.and_(m, INDEX(-height))
-                with steps(builder, done, reach, height) as (top, _):
-                    *rows, bottom = (builder.add(top, INDEX(i)) for i in range(height + 1))
-                    tile(rows, _COLUMNS[:used], builder.select(triangular, bottom, terms), mask)
-                done = reach
+    def sweep(columns: list[Value], heights: tuple[int, ...]) -> None:
+        done, mask = _ZERO, before(builder, columns[-1], count)
+        for height in heights:
+            reach = builder.sub(m, builder.urem(builder.sub(m, done), INDEX(height)))
+            with steps(builder, done, reach, height) as (top, _):
+                *rows, bottom = (builder.add(top, INDEX(i)) for i in range(height + 1))
+                tile(rows, columns, builder.select(triangular, bottom, terms), mask)
+            done = reach
+
+    # The largest tile takes three quarters of the registers.
+    if not has_avx512():
+        with steps(builder, _ZERO, count, LANES) as (column, _):
+            sweep([column], (6, 4, 2, 1))
+    else:
+        last = builder.and_(builder.sub(count, INDEX(1)), INDEX(-LANES))
+        for used, column in enumerate(_COLUMNS, start=1):
+            with builder.if_then(builder.icmp_signed("==", last, column)):
+                sweep(_COLUMNS[:used], (8, 4, 2, 1))
 
 
 @vector_loop(types.void, CORNER, CORNER, types.intp, types.intp)

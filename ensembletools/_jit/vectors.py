@@ -3,19 +3,21 @@
 Such a loop sees a matrix as a corner: the address of one entry, and the distance between rows.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from .options import inline
 
-# Doubles in a register. LLVM splits a vector where the processor's are shorter still.
-LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+# On every processor, so that all workers lay their arrays out alike. Where registers are shorter,
+# LLVM splits each vector.
+LANES = 8
 
 CORNER = types.Tuple([types.CPointer(types.float64), types.intp])
 INDEX = ir.IntType(64)
@@ -23,6 +25,12 @@ VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _ALIGNMENT = ir.IntType(32)(8)
 
 Value = Any  # Of LLVM's, or for an index also a Python int.
+
+
+def has_avx512() -> bool:
+    """Whether Numba compiles for 32 registers of whole vectors, which mask lanes for free."""
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return "+avx512f" in features
 
 
 @intrinsic
@@ -59,17 +67,35 @@ class Matrix:
         return self._builder.load(self._address(row, column))
 
     def load(self, row: Value, column: Value, mask: Value = None) -> Value:
-        place = self._builder.bitcast(self._address(row, column), VECTOR.as_pointer())
-        if mask is None:
-            return self._builder.load(place, align=8)
-        return self._masked("load", VECTOR, place, _ALIGNMENT, mask, VECTOR(None))
+        """A vector, with zeros outside the ``mask``, where no memory is touched."""
+        builder = self._builder
+        place = builder.bitcast(self._address(row, column), VECTOR.as_pointer())
+        vector = cgutils.alloca_once(builder, VECTOR)
+        for whole in self._cases(mask):
+            if whole:
+                builder.store(builder.load(place, align=8), vector)
+            else:
+                part = self._masked("load", VECTOR, place, _ALIGNMENT, mask, VECTOR(None))
+                builder.store(part, vector)
+        return builder.load(vector)
 
     def store(self, vector: Value, row: Value, column: Value, mask: Value = None) -> None:
         place = self._builder.bitcast(self._address(row, column), VECTOR.as_pointer())
-        if mask is None:
-            self._builder.store(vector, place, align=8)
-        else:
-            self._masked("store", ir.VoidType(), vector, place, _ALIGNMENT, mask)
+        for whole in self._cases(mask):
+            if whole:
+                self._builder.store(vector, place, align=8)
+            else:
+                self._masked("store", ir.VoidType(), vector, place, _ALIGNMENT, mask)
+
+    def _cases(self, mask: Value) -> Iterator[bool]:
+        """Whether the vector is whole. Where masks are slow, that takes a branch for each case."""
+        if mask is None or has_avx512():
+            yield mask is None
+            return
+        with self._builder.if_else(self._builder.extract_element(mask, INDEX(LANES - 1))) as both:
+            for whole, branch in zip((True, False), both, strict=True):
+                with branch:
+                    yield whole
 
     def _address(self, row: Value, column: Value) -> Value:
         builder = self._builder

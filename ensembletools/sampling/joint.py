@@ -95,11 +95,11 @@ class Joint:
         narrow = [n for n in layers if rank_limit(walk.ensemble, n) < len(walk.inputs)]
         bottleneck = max(narrow, default=0)
         last_regular, singular = np.zeros(_TRACED), np.ones(_TRACED, bool)
-        for first, count in walk.blocks(0, _TRACED):
-            block = slice(first, first + count)
-            for layer in walk.layers(first, count):
+        for block in walk.blocks(0, _TRACED):
+            part = slice(block.first, block.first + block.size)
+            for layer in walk.layers(block):
                 if layer.number > bottleneck:
                     apart = separation(layer.metric.triangular().rows)
-                    singular[block] = apart <= RESOLUTION
-                    np.copyto(last_regular[block], apart, where=~singular[block])
+                    singular[part] = apart <= RESOLUTION
+                    np.copyto(last_regular[part], apart, where=~singular[part])
         return last_regular, singular

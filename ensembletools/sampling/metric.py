@@ -9,7 +9,7 @@ from .._jit import roots
 from .._jit.tiles import STRIP
 from .._threads import one_blas_thread
 from .plan import root_group, tries_cholesky
-from .scratch import Scratch
+from .scratch import Scratch, borrowed_scratch
 
 
 class Metric(NamedTuple):
@@ -19,13 +19,18 @@ class Metric(NamedTuple):
     scale: float
     bias: float
 
+    def of(self, networks: slice) -> "Metric":
+        return self if len(self.rows) == 1 else Metric(self.rows[networks], self.scale, self.bias)
+
     def triangular(self, scratch: Scratch | None = None) -> "Metric":
         """The same metric as lower-triangular rows (networks, m, m) with a diagonal ≥ 0.
 
         Given a ``scratch``, the rows live there until its next use.
         """
         networks, m, n = self.rows.shape
-        scratch = scratch or Scratch()
+        if scratch is None:
+            with borrowed_scratch() as borrowed:
+                return Metric(self.triangular(borrowed).rows.copy(), 1.0, 0.0)
         length = (n // STRIP + 1) * STRIP
         out, work = scratch.take("roots", networks, m, m), scratch.take("work", m, length)
         out.fill(0.0)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import Array, Seed, as_count, require_memory
-from ..ensemble import Ensemble
+from .._arguments import Array, Seed, as_count, as_inputs, require_memory
+from ..ensemble import Ensemble, as_ensemble
 from .degeneracy import (
     certain_variances,
     degenerate,
@@ -160,6 +160,7 @@ def output_law(
     0.17
     """
     size = as_count(size, "size")
+    x = as_inputs(x, as_ensemble(ensemble).widths[0])
     walk = Walk(with_one_output(ensemble), x, rng)
     return OutputLaw(walk, size, workers=workers, progress=progress)
 
@@ -175,8 +176,8 @@ def _deviations(metric: Metric) -> Array:
 def _last_metrics(walk: Walk, roots: bool, start: int, stop: int) -> Array:
     m = len(walk.inputs)
     out = np.empty((stop - start, m, m if roots else 1))
-    for first, count in walk.blocks(start, stop):
-        metric = deque(walk.layers(first, count), maxlen=1)[0].metric
+    for block in walk.blocks(start, stop):
+        metric = deque(walk.layers(block), maxlen=1)[0].metric
         rows = metric.triangular().rows if roots else _deviations(metric)
-        out[first - start :][:count] = rows
+        out[block.first - start :][: block.size] = rows
     return out

@@ -12,13 +12,19 @@ METHODS = ("auto", "weights", "metric")
 # Doubles per working array. In smaller blocks threads wait for the GIL between kernels, and larger
 # ones crowd each other out of the shared cache.
 _BLOCK = 2**18
+_LAYER_NANOSECONDS = (
+    4e5  # For a block: beside this Python costs little, and more only shares worse.
+)
+
+
+# A layer comes from its metric, or from its weights by one of two kernels.
+METRIC, TILES, DOTS = range(3)
 
 
 class Step(NamedTuple):
-    by_metric: bool
-    by_dots: bool
-    panel: int  # Neurons whose weights are held at once.
-    doubles: int  # In the largest working array, per network.
+    kind: int
+    networks: int  # Whose normals are held at once,
+    neurons: int  # and for how many neurons each. With several networks that is all of them.
     nanoseconds: float
 
 
@@ -53,16 +59,17 @@ def _weights_step(m: int, n: int, width: int) -> Step:
     tiles = 2 + strips * (9 + 0.5 * n)
     tiles += vectors * (0.85 * LANES * _pieces(n + 1, LANES) + m * (0.45 + 0.121 * n))
     time = _NORMAL * width * (n + 1) + min(dots, tiles)
-    # A panel is short enough to fit a block, and to notice Ctrl-C.
-    grain = 1 if dots < tiles else STRIP
-    panel = min(width, grain * max(min(_BLOCK, 2**32 // m) // (n + 1) // grain, 1))
-    return Step(False, dots < tiles, panel, max(m * width, panel * (n + 1)), time)
+    # So many neurons fit a working array, and are done soon enough to notice Ctrl-C.
+    kind, grain = (DOTS, 1) if dots < tiles else (TILES, STRIP)
+    neurons = grain * max(min(_BLOCK, 2**32 // m) // (n + 1) // grain, 1)
+    return Step(kind, max(neurons // width, 1), min(neurons, width), time)
 
 
 def _metric_step(m: int, width: int, root: float) -> Step:
     strips, vectors = _pieces(width, STRIP), _pieces(width, LANES)
     colour = 4.5 + strips * (2 + 1.7 * m) + vectors * m * (0.75 + 0.061 * m)
-    return Step(True, False, width, m * max(width, m), _NORMAL * m * width + colour + root)
+    time = _NORMAL * m * width + colour + root
+    return Step(METRIC, max(_BLOCK // (m * width), 1), width, time)
 
 
 def _root_time(m: int, n: int, n_0: int) -> float:
@@ -86,8 +93,11 @@ def make_plan(widths: tuple[int, ...], m: int, method: str) -> Plan:
             if method == "metric" or other.nanoseconds < step.nanoseconds:
                 step = other
         steps.append(step)
-    doubles = max(step.doubles for step in steps)
-    whole = all(step.panel == width for step, width in zip(steps, widths[1:], strict=True))
-    block = max(_BLOCK // doubles, 1) if whole else 1
     time = sum(step.nanoseconds for step in steps) + 0.5 * m * sum(widths[1:])
-    return Plan(tuple(steps), block, time, 8 * 5 * block * doubles)
+    # The output goes straight to the result, and a wide one should not shorten every other layer.
+    held = m * max(widths[1:-1], default=1)
+    fitting = _BLOCK // max(held, m * widths[-1] // 8)
+    block = max(min(fitting, int(len(steps) * _LAYER_NANOSECONDS / time)), 1)
+    tiled = [n for n, step in zip(widths, steps, strict=False) if step.kind == TILES]
+    doubles = _BLOCK + block * (5 * held + 2 * m * widths[-1]) + 2 * STRIP * max(tiled, default=0)
+    return Plan(tuple(steps), block, time, 8 * doubles)

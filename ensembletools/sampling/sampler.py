@@ -108,9 +108,11 @@ def _sample_span(
     """``start``, and whatever has not been written to ``results``."""
     parts = [r[start:stop] for r in results] if results else _allocate(walk, chosen, stop - start)
     has_duplicates = len(walk.inputs) < len(walk.index)
-    for first, count in walk.blocks(start, stop):
-        out = {n: part[first - start :][:count] for n, part in zip(chosen, parts, strict=True)}
-        for layer in islice(walk.layers(first, count, None if has_duplicates else out), chosen[-1]):
+    for block in walk.blocks(start, stop):
+        networks = slice(block.first - start, block.first - start + block.size)
+        out = {number: part[networks] for number, part in zip(chosen, parts, strict=True)}
+        for layer in islice(walk.layers(block, None if has_duplicates else out), chosen[-1]):
             if has_duplicates and layer.number in out:
-                out[layer.number][:] = layer.preactivations[:, walk.index]
+                # Only with a mode other than "raise" does take write straight to ``out``.
+                layer.preactivations.take(walk.index, 1, out[layer.number], mode="clip")
     return start, [] if results else parts

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import Array, Seed, as_count, as_inputs, require_memory
 from .._jit import moments
+from .._jit.tiles import STRIP
+from .._jit.vectors import LANES
 from ..ensemble import Ensemble, as_ensemble
 from .degeneracy import (
     Mask,
@@ -21,6 +22,8 @@ from .estimate import (
     Estimate,
     warn_unreliable,
 )
+from .metric import Metric
+from .scratch import Scratch
 from .walk import Walk
 from .workers import Workers, run_spans
 
@@ -29,6 +32,11 @@ __all__ = ["Measurement", "measure"]
 # For the results, the running sums, those of a few spans in flight, and temporaries.
 _BYTES_PER_ENTRY = 256
 _MAX_SIZE = 10**12
+
+_FEW_INPUTS = 4
+_SIDE_BY_SIDE = 128  # Sums, so that small metrics fill the vectors too.
+_VALUES_HELD = 2**14
+_MERGE_NANOSECONDS = 15  # To start and merge the sums of one entry.
 
 # A sample that misses the largest metrics underestimates both a moment and its scatter. So a
 # stderr grows by this many times the relative error of the mean of w: by half at the limit of
@@ -130,51 +138,63 @@ def measure(
         "measure fewer inputs at a time",
     )
     walk = Walk(with_one_output(ensemble), x, rng)
-    pairs = ensemble.depth * m * (m + 1) // 2
-    state: Any = None
+    last = len(walk.inputs) - 1
+    entries = int(moments.places(last + 1, last, last)) + 1
+    state = np.zeros((ensemble.depth, moments.FIELDS, entries))
     nonzero = np.zeros((ensemble.depth, len(walk.inputs)), bool)
     for span_state, span_nonzero in run_spans(
-        partial(_sum_span, walk),
+        partial(_sum_span, walk, entries),
         walk,
         size,
         workers=workers,
         progress=progress,
-        result_bytes=lambda networks: 8 * moments.COLUMNS * pairs,
+        result_bytes=lambda networks: state.nbytes,
+        span_nanoseconds=_MERGE_NANOSECONDS * ensemble.depth * entries,
     ):
         nonzero |= span_nonzero
-        if state is None:
-            state = span_state
-        else:
-            moments.merge(state, span_state)
+        moments.merge(state, span_state)
     moments.centre(state)
-    return _summarise(state.reshape(ensemble.depth, -1, moments.COLUMNS), nonzero, walk, size)
+    return _summarise(state.swapaxes(0, 1), nonzero, walk, size)
 
 
-def _sum_span(walk: Walk, start: int, stop: int) -> tuple[Array, Mask]:
-    """Sum the powers of G_αβ, for each layer and α ≥ β, and note where G_αα is ever above 0."""
+def _sum_span(walk: Walk, entries: int, start: int, stop: int) -> tuple[Array, Mask]:
+    """Sum the powers of each layer's G_αβ, and note where G_αα is ever above 0."""
     depth, m = walk.ensemble.depth, len(walk.inputs)
-    state = np.zeros((depth, m * (m + 1) // 2, moments.COLUMNS))
+    state = np.zeros((depth, moments.FIELDS, entries * max(_SIDE_BY_SIDE // entries, 1)))
     nonzero = np.zeros((depth, m), bool)
-    for first, count in walk.blocks(start, stop):
-        for i, layer in enumerate(walk.layers(first, count)):
-            if i > 0 or first == 0:  # Every network has the same first metric.
-                moments.add_metrics(state[i], nonzero[i], *layer.metric)
-    return state.reshape(-1, moments.COLUMNS), nonzero
+    together = moments.ROUNDS * max(_VALUES_HELD // entries, 1)
+    for block in walk.blocks(start, stop):
+        for i, layer in enumerate(walk.layers(block)):
+            if i > 0 or block.first == 0:  # Every network has the same first metric.
+                moments.note_nonzero(*layer.metric, nonzero[i])
+                for first in range(0, len(layer.metric.rows), together):
+                    metric = layer.metric.of(slice(first, first + together))
+                    moments.add(state[i], _entries(metric, entries, block.scratch))
+    return state, nonzero
+
+
+def _entries(metric: Metric, entries: int, scratch: Scratch) -> Array:
+    count, m, r = metric.rows.shape
+    out = scratch.take("normals", count, entries)  # These are spent by now.
+    if m <= _FEW_INPUTS:
+        moments.metrics_by_dots(*metric, out)
+    else:
+        moments.metrics(*metric, scratch.take("strip", r + LANES, STRIP), out)
+    return out.ravel()
 
 
 def _summarise(central: Array, nonzero: Mask, walk: Walk, size: int) -> Measurement:
     ensemble, index = walk.ensemble, walk.index
-    low, high = np.minimum.outer(index, index), np.maximum.outer(index, index)
-    pair = high * (high + 1) // 2 + low
-    diagonal, alive = central[:, pair.diagonal()], nonzero[:, index]
-    variances = diagonal[..., moments.ORIGIN]
+    pair = moments.places(len(walk.inputs), index[:, None], index)
+    diagonal, alive = central[..., pair.diagonal()], nonzero[:, index]
+    variances = diagonal[moments.ORIGIN]
     require_variances_in_range(variances, alive, first_layer=1)
-    mean = central[..., moments.ORIGIN]
-    mean_stderr = central[..., moments.UNIT] * np.sqrt(central[..., 2] / size)
+    mean = central[moments.ORIGIN]
+    mean_stderr = central[moments.UNIT] * np.sqrt(central[2] / size)
 
     # Central moments of G / E[G], and the delta method for 3 Var G / E[G]².
-    ratio = diagonal[..., moments.UNIT] / np.where(alive, variances, np.inf)
-    c2, c3, c4 = (diagonal[..., p] * ratio**p for p in (2, 3, 4))
+    ratio = diagonal[moments.UNIT] / np.where(alive, variances, np.inf)
+    c2, c3, c4 = (diagonal[p] * ratio**p for p in (2, 3, 4))
     spread = np.maximum(c4 - c2**2 - 4 * c2 * c3 + 4 * c2**3, 0)
 
     fixed, zero = (mask[:, index] for mask in certain_variances(ensemble, walk.inputs))

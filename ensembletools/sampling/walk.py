@@ -6,9 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._arguments import Array, Seed, as_inputs, distinct_rows, require_memory
+from .._arguments import Array, Seed, distinct_rows, require_memory
 from .._jit import layers as jit
 from .._jit.tiles import STRIP
 from .._jit.vectors import LANES
@@ -16,10 +15,18 @@ from .._mirrors import Mirrors
 from .._range import LARGEST, SMALLEST, too_large, too_small
 from .._streams import Streams
 from .._threads import stop_if_asked
-from ..ensemble import Ensemble, as_ensemble
+from ..ensemble import Ensemble
 from .metric import Metric
-from .plan import METHODS, Step, make_plan
-from .scratch import Scratch
+from .plan import DOTS, METHODS, METRIC, Step, make_plan
+from .scratch import Scratch, borrowed_scratch
+
+
+class Block(NamedTuple):
+    """Networks that are computed together, and the memory for it, on loan until the next block."""
+
+    first: int
+    size: int
+    scratch: Scratch
 
 
 class Layer(NamedTuple):
@@ -37,18 +44,18 @@ class Walk:
     network does not depend on how many others are drawn, in what blocks, or by whom.
     """
 
-    def __init__(self, ensemble: Ensemble, x: ArrayLike, rng: Seed, method: str = "auto") -> None:
-        self.ensemble = as_ensemble(ensemble)
-        self.inputs, self.index = distinct_rows(as_inputs(x, ensemble.widths[0]))
+    def __init__(self, ensemble: Ensemble, x: Array, rng: Seed, method: str = "auto") -> None:
+        """``x`` comes from ``as_inputs``."""
+        self.ensemble = ensemble
+        self.inputs, self.index = distinct_rows(x)
         if not isinstance(method, str) or method.lower() not in METHODS:
             raise ValueError(f'method must be "auto", "weights" or "metric"; got {method!r}')
         self.plan = make_plan(ensemble.widths, len(self.inputs), method.lower())
         self.require_working_memory(workers=1)
         self._streams = Streams(rng, ensemble.depth)
-        self._scratch = Scratch()
         self._mirrors = Mirrors(self.inputs, ensemble.activation, ensemble.c_b)
         self._first_metric = self._metric(0, self.inputs[None])
-        if self.plan.steps[0].by_metric:
+        if self.plan.steps[0].kind == METRIC:
             self._first_metric = self._first_metric.triangular()
 
     def require_working_memory(self, workers: int) -> None:
@@ -58,21 +65,22 @@ class Walk:
             'use fewer workers, or pass x in parts with method="weights" and one seed',
         )
 
-    def blocks(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
-        """The first network and the count of each block in ``range(start, stop)``."""
-        for first in range(start, stop, self.plan.block):
-            yield first, min(self.plan.block, stop - first)
+    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+        with borrowed_scratch() as scratch:
+            for first in range(start, stop, self.plan.block):
+                yield Block(first, min(self.plan.block, stop - first), scratch)
 
-    def layers(
-        self, first: int, count: int, out: dict[int, Array] | None = None
-    ) -> Iterator[Layer]:
+    def layers(self, block: Block, out: dict[int, Array] | None = None) -> Iterator[Layer]:
         """Layers 1 to L of one block. Those numbered in ``out`` are computed there."""
-        ensemble, take, m = self.ensemble, self._scratch.take, len(self.inputs)
+        (first, count, scratch), ensemble, m = block, self.ensemble, len(self.inputs)
+        take = scratch.take
         was_zero = np.zeros((count, m), dtype=np.bool_)
         incoming, metric, underflowed = self.inputs[None], self._first_metric, False
         for k, step in enumerate(self.plan.steps):
             z = out[k + 1] if out and k + 1 in out else take("z", count, m, ensemble.widths[k + 1])
-            (self._by_metric if step.by_metric else self._by_weights)(k, step, first, metric, z)
+            for b in range(0, count, step.networks):
+                part = slice(b, b + step.networks)
+                self._draw(k, step, first + b, metric.of(part), z[part], scratch)
             self._mirrors.restore(k, z)
             has_weights = ensemble.c_w[k] > 0
             verdict = jit.inspect(
@@ -87,33 +95,29 @@ class Walk:
                 incoming = take("incoming", *z.shape)
                 underflowed = ensemble.activation._fill(z.ravel(), incoming.ravel())
                 metric = self._metric(k + 1, incoming)
-                if self.plan.steps[k + 1].by_metric:
-                    metric = metric.triangular(self._scratch)
+                if self.plan.steps[k + 1].kind == METRIC:
+                    metric = metric.triangular(scratch)
 
     def _metric(self, k: int, incoming: Array) -> Metric:
         scale = math.sqrt(self.ensemble.c_w[k]) / math.sqrt(self.ensemble.widths[k])
         return Metric(incoming, scale, math.sqrt(self.ensemble.c_b[k]))
 
-    def _by_metric(self, k: int, step: Step, first: int, metric: Metric, z: Array) -> None:
-        normals = self._normals(k, first * (z.size // len(z)), z.size).reshape(z.shape)
-        jit.colour(metric.rows, normals, z, self._strip(metric))
-
-    def _by_weights(self, k: int, step: Step, first: int, metric: Metric, z: Array) -> None:
-        count, _, width = z.shape
-        per_neuron = metric.rows.shape[2] + 1
-        for neuron in range(0, width, step.panel):  # A block of several networks has one panel.
-            neurons = min(step.panel, width - neuron)
-            start = (first * width + neuron) * per_neuron
-            normals = self._normals(k, start, count * neurons * per_neuron)
-            normals = normals.reshape(count, neurons, per_neuron)
-            if step.by_dots:
-                jit.affine_by_dots(*metric, normals, neuron, z)
+    def _draw(
+        self, k: int, step: Step, first: int, metric: Metric, z: Array, scratch: Scratch
+    ) -> None:
+        """Layer ``k + 1`` of the networks from ``first`` on."""
+        (count, m, width), terms = z.shape, metric.rows.shape[2]
+        strip = scratch.take("strip", 0 if step.kind == DOTS else terms + LANES, STRIP)
+        allocate = partial(scratch.take, "normals")
+        per_neuron = m if step.kind == METRIC else terms + 1
+        for neuron in range(0, width, step.neurons):
+            stop_if_asked()
+            neurons = min(step.neurons, width - neuron)
+            start, size = (first * width + neuron) * per_neuron, count * neurons * per_neuron
+            normals = self._streams.read(k, start, size, allocate)
+            if step.kind == METRIC:
+                jit.colour(metric.rows, normals.reshape(z.shape), z, strip)
+            elif step.kind == DOTS:
+                jit.affine_by_dots(*metric, normals.reshape(count, neurons, -1), neuron, z)
             else:
-                jit.affine(*metric, normals, neuron, z, self._strip(metric))
-
-    def _strip(self, metric: Metric) -> Array:
-        return self._scratch.take("strip", metric.rows.shape[2] + LANES, STRIP)
-
-    def _normals(self, k: int, start: int, size: int) -> Array:
-        stop_if_asked()
-        return self._streams.read(k, start, size, partial(self._scratch.take, "normals"))
+                jit.affine(*metric, normals.reshape(count, neurons, -1), neuron, z, strip)

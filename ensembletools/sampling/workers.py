@@ -34,13 +34,15 @@ def run_spans(
     workers: Workers,
     progress: bool | None,
     result_bytes: Callable[[int], int] = lambda networks: 0,
+    span_nanoseconds: float = 0.0,
 ) -> Iterator[Result]:
     """Yield ``task(start, stop)`` over spans of ``range(size)`` that do not depend on ``workers``.
 
-    ``result_bytes`` is the size of one result. Loop over the call directly, so that an exception
-    in the loop closes it and stops the workers.
+    ``result_bytes`` is the size of one result, and ``span_nanoseconds`` what a span costs however
+    short. Loop over the call directly, so that an exception in the loop closes it and stops the
+    workers.
     """
-    span = _span_length(walk, size)
+    span = _span_length(walk, size, span_nanoseconds)
     spans = -(-size // span)
     with ExitStack() as stack:
         if isinstance(workers, Executor):
@@ -69,10 +71,11 @@ def run_spans(
             yield from results
 
 
-def _span_length(walk: Walk, size: int) -> int:
+def _span_length(walk: Walk, size: int, overhead: float) -> int:
     block, time = walk.plan.block, walk.plan.nanoseconds
     shortest, longest = _SPAN_NANOSECONDS
     duration = min(max(size * time / _SPANS_WANTED, shortest), longest)
+    duration = max(duration, 2 * overhead)
     return block * math.ceil(duration / (block * time))
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ensembletools as et
+from ensembletools.sampling.scratch import spare
 
 ENSEMBLE = et.Ensemble([2, 16, 16, 3], "tanh", c_w=1.5, c_b=0.1)
 X = np.array([[1.0, 2.0], [-3.0, 0.0], [0.0, 1.0]])
@@ -48,6 +49,26 @@ def test_explicit_networks_do_not_depend_on_x(problem):
         et.sample(ensemble, x[-1:], 100, method="weights", rng=3), z[:, -1:], atol=1e-12
     )
     assert_allclose(ensemble.draw(3)(x), z[0], atol=1e-12)
+
+
+@each_method
+def test_a_wide_output_drawn_in_parts_has_the_same_networks(method):
+    ensemble = et.Ensemble([2, 3, 40_000], "tanh", c_w=1, c_b=0.1)
+    z = et.sample(ensemble, X, 12, method=method, rng=0)
+    for size in (1, 5):
+        assert_array_equal(et.sample(ensemble, X, size, method=method, rng=0), z[:size])
+    # Each network has the metric of its own hidden layer.
+    signal = np.tanh(et.sample(ensemble, X, 12, layer=1, method=method, rng=0))
+    assert_allclose((z**2).mean(axis=2), 0.1 + (signal**2).mean(axis=2), rtol=5 / np.sqrt(20_000))
+
+
+def test_an_activation_may_itself_sample():
+    def sampling(z):
+        et.sample(ENSEMBLE, X, 50, rng=1)
+        return np.tanh(z)
+
+    ours, plain = (et.Ensemble([2, 16, 16, 3], f, c_w=1) for f in (sampling, np.tanh))
+    assert_array_equal(et.sample(ours, X, 50, rng=0), et.sample(plain, X, 50, rng=0))
 
 
 def test_a_layer_drawn_in_panels_is_the_same_network():
@@ -222,6 +243,7 @@ def test_working_memory_grows_with_neither_size_nor_depth():
     def extra(depth, size):
         ensemble = et.Ensemble([2] + [16] * depth + [1], "tanh", c_w=1)
         et.sample(ensemble, X, 1)
+        spare.clear()
         tracemalloc.start()
         z = et.sample(ensemble, X, size, rng=0, workers=1)
         peak = tracemalloc.get_traced_memory()[1]

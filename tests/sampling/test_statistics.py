@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ensembletools as et
+from ensembletools.sampling.scratch import spare
 from ensembletools.sampling.walk import Walk
 from tests import naive, reference
 
@@ -54,15 +55,15 @@ def test_error_bars_are_calibrated():
         assert np.median(stderr) < 1.5 * np.sqrt(np.mean(errors**2))  # nor are they too wide
 
 
-@pytest.mark.parametrize("m", [1, 2, 7, 20])
+@pytest.mark.parametrize("m", [1, 2, 7, 20, 53])
 def test_running_sums_agree_with_stored_metrics(m):
     ensemble = et.Ensemble([4, 6, 9, 1], "gelu", c_w=[1, 2, 3], c_b=[0.1, 0.0, 0.3])
     x, size = np.random.default_rng(1).normal(size=(m, 4)), 200_000 // m
     walk, stored = Walk(ensemble, x, 2), np.empty((3, size, m, m))
-    for first, count in walk.blocks(0, size):
-        for i, layer in enumerate(walk.layers(first, count)):
+    for block in walk.blocks(0, size):
+        for i, layer in enumerate(walk.layers(block)):
             rows = layer.metric.scale * layer.metric.rows[:, walk.index]
-            stored[i, first : first + count] = rows @ rows.mT + layer.metric.bias**2
+            stored[i, block.first :][: block.size] = rows @ rows.mT + layer.metric.bias**2
     measured = et.measure(ensemble, x, size, rng=2)
     close = {"rtol": 1e-9, "atol": 1e-12}
     np.testing.assert_allclose(measured.two_point.value, stored.mean(axis=1), **close)
@@ -145,6 +146,7 @@ def test_networks_that_all_died_do_not_give_a_certain_zero():
 
 def test_memory_does_not_grow_with_size():
     def peak(size):
+        spare.clear()
         tracemalloc.start()
         et.measure(relu(4, 2), [1.0], size, rng=0, workers=1, progress=False)
         _, most = tracemalloc.get_traced_memory()

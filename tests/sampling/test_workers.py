@@ -30,8 +30,11 @@ def run_python(source, **options):
 
 
 def test_several_callers_at_once_get_their_own_results_and_blas_is_restored():
+    ensemble = et.Ensemble([80, 80, 80, 1], "tanh", c_w=1)
+    x = np.random.default_rng(0).normal(size=(70, 80))  # Enough inputs to call on LAPACK.
+
     def call(seed):
-        return et.sample(ENSEMBLE, X, 500, rng=seed, workers=2)
+        return et.sample(ensemble, x, 100, method="metric", rng=seed, workers=2)
 
     expected = [call(seed) for seed in range(8)]
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as callers:
