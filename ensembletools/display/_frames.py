@@ -1,17 +1,36 @@
 """The pictures of an explorer: one for each setting of its controls, on still axes."""
 
 import base64
+import functools
+import gc
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 Setting = Mapping[str, object]
+
+
+@contextmanager
+def _collecting_at_the_end() -> Iterator[None]:
+    """Collect garbage once, when the figure is dead, and only among the newest objects.
+
+    A figure is thousands of objects in cycles. Those that survive a collection count as old, and
+    every few frames would set off a search of the whole heap, which costs several redraws.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.collect(0)
+            gc.enable()
 
 
 class Frames:
@@ -19,6 +38,8 @@ class Frames:
 
     def __init__(self, draw: Callable[..., object], samples: Sequence[Setting]) -> None:
         self._draw = draw
+        # Matplotlib remembers typeset text by renderer, so the frames share one.
+        self._renderer = functools.lru_cache(maxsize=1)(RendererAgg)
         self._limits: dict[tuple[int, str], list[float]] = {}
         for setting in samples:
             with self._figure(setting) as figure:
@@ -31,6 +52,7 @@ class Frames:
             self._positions = [ax.get_position(original=True) for ax in figure.axes]
             self._text_positions = [text.get_position() for text in figure.texts]
 
+    @_collecting_at_the_end()
     def data_url(self, setting: Setting) -> str:
         """Return the frame for one setting as a WebP image."""
         with self._figure(setting) as figure:
@@ -46,9 +68,10 @@ class Frames:
                 ax.set_position(position)
             for text, place in zip(figure.texts, self._text_positions, strict=False):
                 text.set_position(place)
-            canvas = FigureCanvasAgg(figure)
-            canvas.draw()
-            return _encode(Image.fromarray(np.asarray(canvas.buffer_rgba())))
+            renderer = self._renderer(*figure.canvas.get_width_height(physical=True), figure.dpi)
+            renderer.clear()
+            figure.draw(renderer)
+            return _encode(Image.fromarray(np.asarray(renderer.buffer_rgba())))
 
     @contextmanager
     def _figure(self, setting: Setting) -> Iterator[Figure]:
