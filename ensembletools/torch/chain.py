@@ -5,22 +5,22 @@ from __future__ import annotations  # the book imports this module with torch mo
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from .._arguments import as_real_array, require_memory
+from .._arguments import Array, as_real_array, require_memory
 from ..activations import Activation
 from .elementwise import shared_activation
 from .refusal import check_modules, not_covered
 from .signal import CASTS, DROPOUTS, Signal, Signals, tensors_in
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     name: str
     weight: Tensor
     bias: Tensor | None
@@ -31,12 +31,12 @@ class Layer:
 class Chain:
     layers: list[Layer]
     activation: Activation
-    inputs: Tensor  # (m, n_0) in float64, as they reach the first Linear, before dropout
+    inputs: Array  # (m, n_0), as they reach the first Linear, before dropout
     trailing: tuple[str, ...]  # the operations after the last Linear
 
     @property
     def widths(self) -> tuple[int, ...]:
-        return (self.inputs.shape[1], *(len(layer.weight) for layer in self.layers))
+        return (self.inputs.shape[1], *(layer.weight.shape[0] for layer in self.layers))
 
 
 class _WrongInputError(ValueError):
@@ -45,10 +45,10 @@ class _WrongInputError(ValueError):
 
 def read_chain(model: nn.Module, x: ArrayLike) -> Chain:
     """The chain that ``model`` applies to ``x``. The model is left as it was."""
-    linears = check_modules(model)
+    linears, parameters = check_modules(model)
     batch = _as_batch(x, linears[0])
     require_room(len(batch), max(linear.out_features for linear in linears), batch.itemsize)
-    return _watch(model, batch)
+    return _watch(model, parameters, batch)
 
 
 def require_room(inputs: int, widest: int, itemsize: int) -> None:
@@ -59,7 +59,7 @@ def require_room(inputs: int, widest: int, itemsize: int) -> None:
 
 def read_chain_without_inputs(model: nn.Module) -> Chain:
     """Layers need not be defined in the order of use, so each fan-in is tried."""
-    for width in dict.fromkeys(linear.in_features for linear in check_modules(model)):
+    for width in dict.fromkeys(linear.in_features for linear in check_modules(model)[0]):
         with suppress(_WrongInputError):
             return read_chain(model, torch.linspace(0.5, 1.5, width).repeat(2, 1))
     raise ValueError(
@@ -70,23 +70,23 @@ def read_chain_without_inputs(model: nn.Module) -> Chain:
 def _as_batch(x: ArrayLike, first: nn.Linear) -> Tensor:
     if isinstance(x, Tensor):
         x = (x.cpu().double() if x.is_floating_point() else x).numpy(force=True)
-    exact = torch.tensor(as_real_array(x, "x"))
-    if exact.numel() == 0:
-        raise ValueError(f"x needs at least one input, got shape {tuple(exact.shape)}")
+    exact = as_real_array(x, "x")
+    if exact.size == 0:
+        raise ValueError(f"x needs at least one input, got shape {exact.shape}")
     if exact.ndim < 2:
         exact = exact.reshape((-1, 1) if first.in_features == 1 else (1, -1))
     like = next(first.parameters())
-    largest, limits = exact.abs().max().item(), torch.finfo(like.dtype)
+    largest, limits = np.abs(exact).max().item(), torch.finfo(like.dtype)
     if largest and not limits.tiny <= largest <= limits.max:
         raise ValueError(
             f"x must fit the model's {like.dtype}, from {limits.tiny:.0e} to "
             f"{limits.max:.0e}, but its largest magnitude is {largest:.3g}"
         )
-    return exact.to(like)
+    return torch.tensor(exact, dtype=like.dtype, device=like.device)
 
 
-def _watch(model: nn.Module, x: Tensor) -> Chain:
-    watcher = _Watcher(model, x)
+def _watch(model: nn.Module, parameters: dict[str, nn.Parameter], x: Tensor) -> Chain:
+    watcher = _Watcher(parameters, x)
     with _without_side_effects(model, x.device):
         try:
             with torch.compiler.set_stance("force_eager"), watcher:
@@ -127,17 +127,17 @@ def _check_no_skip(signal: Signal, where: str) -> None:
 class _Watcher(TorchFunctionMode):
     """Sees every torch call of a forward pass and collects the Linear ones."""
 
-    inputs: Tensor
+    inputs: Array
 
-    def __init__(self, model: nn.Module, x: Tensor) -> None:
+    def __init__(self, parameters: dict[str, nn.Parameter], x: Tensor) -> None:
         super().__init__()
         self.layers: list[Layer] = []
         self.signals = Signals()
         self.signals.start(x, 0)
         self._shape = tuple(x.shape)
         # By address, so that a transposed view is known for the same parameter.
-        self._names = {p.data_ptr(): name for name, p in model.named_parameters()}
-        self._matrices = {p.data_ptr() for p in model.parameters() if p.ndim > 1}
+        self._names = {p.data_ptr(): name for name, p in parameters.items()}
+        self._matrices = {p.data_ptr() for p in parameters.values() if p.ndim > 1}
         self._used: set[int] = set()
 
     def __torch_function__(
@@ -166,22 +166,20 @@ class _Watcher(TorchFunctionMode):
         return result
 
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        parameters = tensors_in((weight, bias))
-        names = [self._names.get(parameter.data_ptr()) for parameter in parameters]
-        name = next(filter(None, names), f"layer {len(self.layers) + 1}")
+        addresses = [parameter.data_ptr() for parameter in tensors_in((weight, bias))]
+        name = next(filter(None, map(self._names.get, addresses)), f"layer {len(self.layers) + 1}")
         name = name.removesuffix(".weight").removesuffix(".bias")
         incoming = self._incoming(input, weight.shape[1], name)
         if incoming.keep == 0:
             raise not_covered(f"dropout of every neuron (before {name!r})")
-        for parameter in parameters:
-            if parameter.data_ptr() in self._used:
-                raise not_covered(f"tied weights ({name!r} is used twice)")
-            self._used.add(parameter.data_ptr())
+        if not self._used.isdisjoint(addresses):
+            raise not_covered(f"tied weights ({name!r} is used twice)")
+        self._used.update(addresses)
         if not self.layers:
             rows = input.reshape(-1, weight.shape[1])
-            self.inputs = rows.to("cpu", torch.float64, copy=True)
+            self.inputs = rows.to("cpu", torch.float64, copy=True).numpy(force=True)
         self.layers.append(Layer(name, weight, bias, incoming))
-        z = input.new_zeros(*input.shape[:-1], len(weight))  # only the structure matters
+        z = input.new_zeros(*input.shape[:-1], weight.shape[0])  # only the structure matters
         self.signals.start(z, len(self.layers))
         return z
 
@@ -203,7 +201,7 @@ class _Watcher(TorchFunctionMode):
         _check_no_skip(signal, repr(name))
         if signal.layer != len(self.layers):
             raise not_covered(f"a branch or skip connection ({name!r} bypasses {previous.name!r})")
-        if fan_in != len(previous.weight):
+        if fan_in != previous.weight.shape[0]:
             raise not_covered(
                 f"a change of width ({', '.join(signal.operations) or 'reshaping'} from "
                 f"{len(previous.weight)} to {fan_in} before {name!r})"

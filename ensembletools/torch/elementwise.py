@@ -1,10 +1,10 @@
 """Turn the calls between two Linear layers into an `Activation`."""
 
-from functools import partial
+import math
+from functools import cache, partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from .._arguments import Array
 from ..activations import ACTIVATIONS, Activation, activation
@@ -15,33 +15,33 @@ from .signal import Signal
 PROBE = np.outer([1, -1], np.geomspace(1e-4, 1e5, 96) * (-1) ** np.arange(96))
 
 
-def values_and_slopes(signal: Signal, z: Tensor) -> tuple[Tensor, Tensor]:
+def values_and_slopes(signal: Signal, z: Array) -> tuple[Array, Array]:
     """σ(z), and σ′(z) as autograd gives it to a backward pass."""
     with torch.inference_mode(False), torch.enable_grad():
-        z = z.clone().requires_grad_()
-        values = signal.function(z)
+        leaf = torch.from_numpy(z).requires_grad_()
+        values = signal.function(leaf).double()
         if not values.requires_grad:
-            return values, torch.zeros_like(z)
-        (slopes,) = torch.autograd.grad(values.sum(), z)
-    return values.detach(), slopes
+            return values.numpy(), np.zeros_like(z)
+        (slopes,) = torch.autograd.grad(values.sum(), leaf)
+    return values.numpy(force=True), slopes.numpy()
 
 
 def shared_activation(signals: dict[str, Signal]) -> Activation:
     """The one activation that comes before each of the named layers."""
     if not signals:
         return activation("linear")
-    probed = {layer: _probe(signal, layer) for layer, signal in signals.items()}
     (first_layer, first), *others = signals.items()
+    values = _probe(first, first_layer)
     for layer, signal in others:
-        if not _agree(probed[layer], probed[first_layer]):
+        if signal.recipe != first.recipe and not _agree(_probe(signal, layer), values):
             same = " with other parameters" if _name(signal) == _name(first) else ""
             raise not_covered(
                 f"mixed activations ({_name(first)} before {first_layer!r}, "
                 f"{_name(signal)}{same} before {layer!r})"
             )
-    if not _slopes(first, PROBE).any():
+    if not values_and_slopes(first, PROBE)[1].any():
         raise not_covered(f"an activation with no gradient ({_name(first)})")
-    sigma = _builtin(probed[first_layer]) or _custom(first)
+    sigma = _builtin(values) or _custom(first)
     for layer, signal in signals.items():
         # A mask commutes with σ only if σ(kz) = kσ(z).
         if signal.dropped_early and not sigma.is_scale_invariant:
@@ -62,8 +62,8 @@ def _values(signal: Signal, z: Array) -> Array:
 
 def _slopes(signal: Signal, z: Array) -> Array:
     # At a kink an Activation gives the slope to the right, and autograd may give either.
-    just_right = torch.tensor(np.where(z == 0, 1e-300, np.nextafter(z, np.inf)))
-    return values_and_slopes(signal, just_right)[1].numpy()
+    just_right = np.where(z == 0, 1e-300, np.nextafter(z, np.inf))
+    return values_and_slopes(signal, just_right)[1]
 
 
 def _agree(a: Array, b: Array) -> bool:
@@ -89,12 +89,22 @@ def _probe(signal: Signal, layer: str) -> Array:
     return whole
 
 
+@cache
+def _probed(name: str) -> Array:
+    return activation(name)(PROBE)
+
+
 def _builtin(values: Array) -> Activation | None:
     """The built-in activation with these values, for its closed forms."""
-    candidates = [activation(name) for name in ACTIVATIONS]
-    if np.isfinite(slope := values[0, -1] / PROBE[0, -1]):
-        candidates.append(activation("leaky_relu", slope=float(f"{slope:.15g}")))
-    return next((sigma for sigma in candidates if _agree(values, sigma(PROBE))), None)
+    for name in ACTIVATIONS:
+        # One point, near -1, rules out most at less cost.
+        is_near = math.isclose(values[1, 42], _probed(name)[1, 42], abs_tol=1e-6)
+        if is_near and _agree(values, _probed(name)):
+            return activation(name)
+    if not np.isfinite(slope := values[0, -1] / PROBE[0, -1]):
+        return None
+    leaky = activation("leaky_relu", slope=float(f"{slope:.15g}"))
+    return leaky if _agree(values, leaky(PROBE)) else None
 
 
 def _custom(signal: Signal) -> Activation:

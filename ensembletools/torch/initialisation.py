@@ -7,18 +7,21 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from .._streams import Streams
 from ..theory.recommendation import recommend
 from .chain import Layer, read_chain, read_chain_without_inputs
 from .refusal import not_covered
 
 Model = TypeVar("Model", bound=nn.Module)
 
+_CHUNK = 2**15  # Normals drawn at a time, so that they stay in cache until they are stored.
+
 
 def init_(model: Model, x: ArrayLike | None = None) -> Model:
     r"""Redraw the Linear layers of ``model`` in place, as `recommend` advises.
 
     Weights are drawn from :math:`\mathcal{N}(0, C_W^{(\ell)} / n_{\ell-1})` and biases
-    from :math:`\mathcal{N}(0, C_b^{(\ell)})` by PyTorch's generator, so
+    from :math:`\mathcal{N}(0, C_b^{(\ell)})` with a seed from PyTorch's generator, so
     ``torch.manual_seed`` fixes them. Each keeps its dtype and device. After an active
     dropout of probability :math:`p`, :math:`C_W` is multiplied by :math:`1 - p`.
 
@@ -49,7 +52,7 @@ def init_(model: Model, x: ArrayLike | None = None) -> Model:
     2.0
     """
     chain = read_chain_without_inputs(model) if x is None else read_chain(model, x)
-    inputs = None if x is None else chain.inputs.numpy()
+    inputs = None if x is None else chain.inputs
     ensemble = recommend(chain.widths, chain.activation, inputs).ensemble
     # Every check comes before the first draw.
     draws = [
@@ -57,9 +60,25 @@ def init_(model: Model, x: ArrayLike | None = None) -> Model:
         for layer, c_w, c_b in zip(chain.layers, ensemble.c_w, ensemble.c_b, strict=True)
         for draw in _draws(layer, c_w, c_b)
     ]
-    for parameter, deviation in draws:
-        nn.init.normal_(parameter, std=deviation)
+    streams = Streams(int(torch.randint(2**63 - 1, (), device="cpu")), len(draws))
+    with torch.no_grad():
+        for k, (parameter, deviation) in enumerate(draws):
+            _redraw(parameter, deviation, streams, k)
     return model
+
+
+def _redraw(parameter: Tensor, deviation: float, streams: Streams, k: int) -> None:
+    """The package's normals take a fraction of the time of PyTorch's own."""
+    if not deviation:
+        parameter.zero_()
+        return
+    row = math.prod(parameter.shape[1:])
+    rows = max(1, _CHUNK // row)
+    for start in range(0, parameter.shape[0], rows):
+        part = parameter[start : start + rows]
+        normals = streams.read(k, start * row, part.numel())
+        normals *= deviation
+        part.copy_(torch.from_numpy(normals.reshape(part.shape)))
 
 
 def _draws(layer: Layer, c_w: float, c_b: float) -> list[tuple[Tensor, float]]:

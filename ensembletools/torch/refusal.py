@@ -1,5 +1,7 @@
 """The error for models outside the theory, and the checks that need no forward pass."""
 
+from functools import lru_cache
+
 from torch import jit, nn
 from torch.nn.parameter import is_lazy
 
@@ -22,15 +24,17 @@ def not_covered(cause: str) -> ValueError:
     )
 
 
-def check_modules(model: object) -> list[nn.Linear]:
-    """The Linear modules of ``model``, unless it holds something that is refused."""
+def check_modules(model: object) -> tuple[list[nn.Linear], dict[str, nn.Parameter]]:
+    """The Linear modules and the parameters of ``model``, unless something in it is refused."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    for name, module in model.named_modules():
-        if kind := _refused_kind(type(module)):
+    modules, parameters = dict(model.named_modules()), dict(model.named_parameters())
+    for name, module in modules.items():
+        module_class: type = type(module)
+        if kind := _refused_kind(module_class):
             where = f" at {name!r}" if name else ""
-            raise not_covered(f"{kind} ({type(module).__name__}{where})")
-    for name, parameter in model.named_parameters():
+            raise not_covered(f"{kind} ({module_class.__name__}{where})")
+    for name, parameter in parameters.items():
         if is_lazy(parameter) or parameter.is_meta or parameter.numel() == 0:
             raise ValueError(
                 f"model must have its parameters in memory, but {name!r} is lazy, empty "
@@ -40,12 +44,13 @@ def check_modules(model: object) -> list[nn.Linear]:
             raise TypeError(
                 f"model must have real floating-point parameters, but {name!r} is {parameter.dtype}"
             )
-    linears = [module for module in model.modules() if isinstance(module, nn.Linear)]
+    linears = [module for module in modules.values() if isinstance(module, nn.Linear)]
     if not linears:
         raise not_covered("no nn.Linear layer")
-    return linears
+    return linears, parameters
 
 
+@lru_cache
 def _refused_kind(module_class: type) -> str | None:
     if issubclass(module_class, jit.ScriptModule):
         return "TorchScript code"

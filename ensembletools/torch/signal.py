@@ -4,13 +4,13 @@ Each torch call is kept as a closure, so an activation can be replayed on other 
 however it was written: as a module, a function, a formula or in place.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Hashable
+from types import NoneType
+from typing import Any, NamedTuple
+from weakref import ref
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 RESHAPES = {"view", "view_as", "reshape", "reshape_as", "flatten", "unflatten"}
 RESHAPES |= {"squeeze", "unsqueeze", "contiguous"}
@@ -18,12 +18,12 @@ CASTS = {"to", "type", "type_as", "float", "double", "half", "bfloat16", "cpu", 
 DROPOUTS = {"dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d"}
 
 
-@dataclass(frozen=True)
-class Signal:
+class Signal(NamedTuple):
     """``function`` of the preactivations of ``layer``, where layer 0 is the input."""
 
     layer: int
     function: Callable[[Tensor], Tensor] = lambda z: z
+    recipe: Hashable = ()  # equal recipes are the same calls, and so the same function
     operations: tuple[str, ...] = ()
     keep: float = 1.0  # the probability of surviving dropout
     dropped_early: bool = False  # dropout came before some operation
@@ -35,16 +35,15 @@ class Signals:
 
     def __init__(self) -> None:
         # A view shares its base's one-item list, so that in-place calls reach both.
-        self._cells = WeakIdKeyDictionary()
+        self._cells: dict[int, tuple[ref[Tensor], list[Signal]]] = {}
 
     def start(self, tensor: Tensor, layer: int) -> None:
-        self._cells[tensor] = [Signal(layer)]
+        self._cells[id(tensor)] = ref(tensor), [Signal(layer)]
 
     def of(self, value: object) -> Signal | None:
-        if isinstance(value, Tensor) and value in self._cells:
-            signal: Signal = self._cells[value][0]
-            return signal
-        return None
+        entry = self._cells.get(id(value))
+        # The id of a dead tensor may have passed to something else.
+        return entry[1][0] if entry and entry[0]() is value else None
 
     def record(
         self,
@@ -61,21 +60,33 @@ class Signals:
         first = self.of(args[0]) if args else None
         if name in RESHAPES or (name in CASTS and args[0].is_floating_point()):
             if first:
-                self._cells[outputs[0]] = self._cells[args[0]]
+                self._cells[id(outputs[0])] = ref(outputs[0]), self._cells[id(args[0])][1]
             return
         if first and name in DROPOUTS:
-            signal = replace(first, keep=first.keep * _keep(*args, **kwargs))
+            signal = first._replace(keep=first.keep * _keep(*args, **kwargs))
         elif first and name in CASTS:
-            signal = replace(first, function=lambda z: first.function(z).double())
+            signal = first._replace(
+                function=lambda z: first.function(z).double(), recipe=(name, first.recipe)
+            )
         elif sources := [s for s in map(self.of, tensors_in((args, kwargs))) if s]:
-            signal = _joined(sources, name, self._replay(call, args, kwargs))
+            recipe = call, *kwargs, *map(self._ingredient, (*args, *kwargs.values()))
+            signal = _joined(sources, name, self._replay(call, args, kwargs), recipe)
         else:
             return
         base = outputs[0]._base
         if first and outputs[0] is args[0] and base is not None:
             outputs.append(base)  # writing to a slice changes what it was cut from
         for output in outputs:
-            self._cells.setdefault(output, [signal])[0] = signal
+            if self.of(output):
+                self._cells[id(output)][1][0] = signal
+            else:
+                self._cells[id(output)] = ref(output), [signal]
+
+    def _ingredient(self, value: object) -> Hashable:
+        """One argument's part in a recipe. Any but the plainest is unlike every other."""
+        if signal := self.of(value):
+            return signal.recipe
+        return repr(value) if type(value) in (bool, int, float, str, NoneType) else object()
 
     def _replay(
         self, call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -104,11 +115,13 @@ class Signals:
 
 def tensors_in(value: object) -> list[Tensor]:
     """The tensors in nested tuples, lists and dictionaries."""
+    if isinstance(value, Tensor):
+        return [value]
     if isinstance(value, dict):
         value = list(value.values())
-    if isinstance(value, tuple | list):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return [value] if isinstance(value, Tensor) else []
+    return (
+        [t for item in value for t in tensors_in(item)] if isinstance(value, tuple | list) else []
+    )
 
 
 def _keep(_: Tensor, p: float, train: bool = True, training: bool = True, **__: bool) -> float:
@@ -116,7 +129,9 @@ def _keep(_: Tensor, p: float, train: bool = True, training: bool = True, **__: 
     return 1 - p if train and training else 1.0
 
 
-def _joined(sources: list[Signal], name: str, function: Callable[[Tensor], Tensor]) -> Signal:
+def _joined(
+    sources: list[Signal], name: str, function: Callable[[Tensor], Tensor], recipe: Hashable
+) -> Signal:
     name = name.strip("_")
     layers = {source.layer for source in sources}
     operations = [operation for source in sources for operation in source.operations]
@@ -125,6 +140,7 @@ def _joined(sources: list[Signal], name: str, function: Callable[[Tensor], Tenso
     return Signal(
         layer=max(layers),
         function=function,
+        recipe=recipe,
         operations=tuple(dict.fromkeys([*operations, name])),
         keep=keep,
         dropped_early=keep < 1,

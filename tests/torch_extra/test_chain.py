@@ -96,6 +96,11 @@ def test_other_activations_keep_their_parameters(function):
     np.testing.assert_allclose(sigma.derivative(z), differences, atol=1e-7)
 
 
+def test_one_activation_may_be_written_in_two_ways():
+    found = ett.diagnose(between(F.silu, lambda z: z * z.sigmoid()), X)
+    assert found.activation == et.activation("swish")
+
+
 def test_the_derivative_at_a_kink_is_the_one_to_the_right():
     sigma = ett.diagnose(Loop(nn.ReLU6()), X).activation
     assert sigma.derivative([0, 6]).tolist() == [1, 0]
@@ -197,6 +202,9 @@ REFUSED = [
     (lambda: between(F.relu, F.gelu), r"mixed activations \(relu before 'b', gelu"),
     (lambda: between(F.relu, nn.Identity()), "mixed activations.*no activation"),
     (lambda: between(nn.ELU(1), nn.ELU(2)), "mixed activations.*other parameters"),
+    (lambda: between(nn.PReLU(init=0.1), nn.PReLU()), "mixed activations.*other parameters"),
+    (lambda: between(lambda z: z.clamp(min=1), lambda z: z.clamp(max=1)), "mixed activations"),
+    (lambda: between(lambda z: z - z.tanh(), lambda z: z.tanh() - z), "mixed activations"),
     (tied, "tied weights"),
     (lambda: Wired(lambda m, x: m.b(m.b(m.a(x)))), r"tied weights \('b'"),
     (lambda: Wired(lambda m, x: F.linear(m.a(x), m.a.weight.T)), "tied weights"),

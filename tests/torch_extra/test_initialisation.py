@@ -2,6 +2,7 @@ import importlib
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import ensembletools as et
 from tests.torch_extra.models import Loop, assert_unchanged, mlp, snapshot
@@ -99,6 +100,18 @@ def test_draws_follow_the_torch_seed():
 
     assert torch.equal(weights(1), weights(1))
     assert not torch.isclose(weights(1), weights(2)).any()
+
+
+@pytest.mark.parametrize("widths", [[300, 300, 300], [40_000, 2, 40_000]])
+def test_every_weight_is_a_fresh_normal_in_any_memory_layout(widths):
+    torch.manual_seed(0)
+    model = mlp(widths, nn.Tanh, dtype=torch.float64)
+    model[2].weight = nn.Parameter(model[2].weight.T.contiguous().T)
+    layers = ett.init_(model)[::2]
+    draws = torch.cat([m.weight.flatten() * m.in_features**0.5 for m in layers]).detach()
+    assert len(draws.unique()) == len(draws)
+    assert stats.kstest(draws.numpy(), "norm").pvalue > 1e-4
+    assert not any(m.bias.any() for m in layers)
 
 
 def test_no_bias_is_needed_where_the_critical_point_has_none():
