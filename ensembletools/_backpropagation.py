@@ -32,10 +32,10 @@ class Objective:
             self._ties = Ties(network.weights, ties, bias_ties)
             self.start, self.scales = self._ties.free(self.start), self._ties.free(self.scales)
 
-    def __call__(self, free: Array, x: Array, y: Array) -> tuple[float, Array]:
-        """Return the loss, and a gradient that the next call may overwrite."""
+    def __call__(self, free: Array, x: Array, y: Array, rate: float = 1.0) -> tuple[float, Array]:
+        """Return the loss, and `rate` times its gradient, which the next call may overwrite."""
         self._load(free)
-        loss, gradient = self._model(x, y), self._model.gradient
+        loss, gradient = self._model(x, y, rate), self._model.gradient
         return loss, self._ties.collect(gradient) if self._ties else gradient
 
     def loss(self, free: Array, x: Array, y: Array) -> float:
@@ -56,7 +56,7 @@ class Objective:
 
 
 class Backpropagation:
-    """Evaluates the loss at `parameters`, and leaves its derivatives in `gradient`.
+    """Evaluates the loss at `parameters`, and leaves a multiple of its derivatives in `gradient`.
 
     Both vectors hold each layer as the matrix [W | b], and every layer's input has a
     last row of ones, so one matrix product serves weights and biases alike.
@@ -72,13 +72,13 @@ class Backpropagation:
         self._block = max(_FEWEST_EXAMPLES, _BLOCK_NUMBERS // widest)
         self._workspaces: dict[int, tuple[list[Array], list[Array]]] = {}
 
-    def __call__(self, x: Array, y: Array) -> float:
+    def __call__(self, x: Array, y: Array, rate: float) -> float:
         """Return the loss on inputs `x` (m, n_0) with targets `y` (m, n_L)."""
         block = self._block
-        loss = self._sweep(x[:block], y[:block], y.size)
+        loss = self._sweep(x[:block], y[:block], y.size, rate)
         for start in range(block, len(x), block):
             so_far, rows = self.gradient.copy(), slice(start, start + block)
-            loss += self._sweep(x[rows], y[rows], y.size)
+            loss += self._sweep(x[rows], y[rows], y.size, rate)
             self.gradient += so_far
         return loss
 
@@ -99,11 +99,11 @@ class Backpropagation:
         z[-1] -= y.T
         return z[-1]
 
-    def _sweep(self, x: Array, y: Array, terms: int) -> float:
+    def _sweep(self, x: Array, y: Array, terms: int, rate: float) -> float:
         """Go forward and back through one block, which is part of a mean of `terms`."""
         error = self._forward(x, y)
         loss = float(np.vdot(error, error)) / terms
-        error *= 2 / terms
+        error *= 2 * rate / terms
         inputs, z = self._workspace(len(x))
         for i in range(len(z) - 1, 0, -1):
             error.dot(inputs[i].T, self._gradients[i])

@@ -238,13 +238,12 @@ def _sgd(
 ) -> Array:
     free, step = objective.start, 0
     for step, batch in enumerate(batches, start=1):
-        loss, gradient = objective(free, x[batch], y[batch])
+        loss, move = objective(free, x[batch], y[batch], rate)
         if step > 1:
             losses.append(loss)
         if not isfinite(loss):
             break
-        gradient *= rate
-        free -= gradient
+        free -= move
         advance(1)
     else:
         if step:

@@ -1,6 +1,8 @@
 import base64
+import gc
 import io
 import json
+import weakref
 
 import ipywidgets
 import matplotlib as mpl
@@ -145,6 +147,13 @@ def test_live_widget_shows_the_same_frames_as_the_book(shown, monkeypatch):
         assert url in picture.value
 
 
+def test_a_frame_leaves_no_garbage_to_pause_a_later_one(page):
+    drawn = []
+    page(lambda slope: drawn.append(weakref.ref(line(slope))), slope=[1, 2, 3])
+    assert [ax() for ax in drawn[-3:]] == [None] * 3
+    assert gc.isenabled()
+
+
 def test_an_error_in_draw_reaches_the_cell_and_leaves_no_figure(shown):
     with pytest.raises(ZeroDivisionError):
         display.explore(lambda k: (line(1), 1 / k), k=[1, 0])
@@ -170,3 +179,4 @@ def test_an_error_in_draw_reaches_the_cell_and_leaves_no_figure(shown):
 def test_bad_arguments_are_named(page, draw, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         page(draw, **arguments)
+    assert gc.isenabled()
