@@ -100,8 +100,9 @@ def joint_density(
     steps = np.sinh(np.linspace(-2.3, 2.3, 50))  # to ±5, and finest near the peak
     grid = np.stack(np.meshgrid(steps, steps), axis=-1) * lengths @ directions
     with warnings.catch_warnings(action="ignore", category=UnreliableEstimateWarning):
-        log = law.logpdf(grid[..., None])
-    height = np.ma.masked_invalid(_trusted(log) if isinstance(log, Estimate) else log)
+        log = law.logpdf(grid[: len(steps) // 2, :, :, None])
+    half = _trusted(log) if isinstance(log, Estimate) else log
+    height = np.ma.masked_invalid(np.vstack([half, np.flip(half)]))  # since p(-z) = p(z)
 
     ax = ax or plt.subplots()[1]
     ax.plot(*dots.T, ".", color="0.45", markersize=1.5, zorder=1)
