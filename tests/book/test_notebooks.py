@@ -3,6 +3,7 @@
 import itertools
 import re
 import subprocess
+import symtable
 import sys
 
 import nbformat
@@ -70,6 +71,27 @@ def test_figures_have_a_caption_and_alt_text(page):
             assert "alt=" in cell.source, cell.source
         else:
             assert cell.metadata.mystnb.image.alt, cell.source
+
+
+def globals_read(scope, functions):
+    """The global names that a function reads, itself or through the notebook's other functions."""
+    names = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global()}
+    inner = [*scope.get_children(), *(functions[name] for name in names if name in functions)]
+    others = {name: function for name, function in functions.items() if name not in names}
+    return names.union(*(globals_read(each, others) for each in inner))
+
+
+@pytest.mark.parametrize("page", NOTEBOOKS)
+def test_later_cells_leave_an_explorers_variables_alone(page):
+    # A live slider draws after the whole notebook has run, whereas the book draws at once.
+    functions, needed = {}, set()
+    for cell in code_cells(page):
+        table = symtable.symtable(cell.source, page, "exec")
+        assigned = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_assigned()}
+        assert not assigned & needed, cell.source
+        functions |= {child.get_name(): child for child in table.get_children()}
+        for draw in re.findall(r"explore\(\s*(\w+)", cell.source):
+            needed |= globals_read(functions[draw], functions)
 
 
 @pytest.mark.parametrize("page", CHAPTERS)
