@@ -15,7 +15,7 @@ import ensembletools as et
 from ensembletools._jit.normals import fill_pages
 from ensembletools.sampling.scratch import spare
 
-from .sampling_race import Job, on_one_core, our_time, peer_time
+from .sampling_race import Job, on_cores, our_time, peer_time
 from .timing import Row, best_time
 
 FIRST_CALL = (
@@ -61,7 +61,7 @@ def _working_memory(depth: int, size: int) -> Row:
     extra = tracemalloc.get_traced_memory()[1] - z.nbytes
     tracemalloc.stop()
     shape = f"one network of {size:,}, width 16, L = {depth}"
-    ours = our_time(job._replace(size=size))
+    ours = our_time(job._replace(size=size), workers=1)
     return Row("sample", shape, ours, note=f"{extra / 1e6:.2f} MB beyond the result")
 
 
@@ -82,7 +82,7 @@ def _on_dask() -> Row:
 
 
 def rows() -> Iterator[Row]:
-    for table in on_one_core(_beside_each_peer, [Job()]):
+    for table in on_cores(1, _beside_each_peer, [Job()]):
         yield from table
     one, two = (our_time(Job(), workers=workers, seconds=1) for workers in (1, 2))
     yield Row("sample", "one network, two threads", two, {"one thread": one})

@@ -46,18 +46,34 @@ def by_weights(xp: Any, normal: Any, incoming: Any, batch: int, width: int) -> A
     return z
 
 
-def by_metric(xp: Any, normal: Any, incoming: Any, batch: int, width: int) -> Any:
+def _root(xp: Any, incoming: Any) -> Any:
     """Cholesky with jitter: the fastest form, although it is wrong for close inputs."""
     m, n = incoming.shape[-2:]
     metric = C_B + C_W / n * (incoming @ incoming.mT)
     if m == 1:
-        return xp.sqrt(metric) * normal((batch, m, width))
+        return xp.sqrt(metric)
     jitter = 1 + (1e-4 if metric.dtype.itemsize == 4 else 1e-10) * xp.eye(m, dtype=metric.dtype)
-    return xp.linalg.cholesky(metric * jitter) @ normal((batch, m, width))
+    return xp.linalg.cholesky(metric * jitter)
 
 
-def _forward(layer: Any, xp: Any, normal: Any, function: Any, x: Any, job: Job, batch: int) -> Any:
-    z = layer(xp, normal, x, batch, job.widths[1])
+def _colour(xp: Any, normal: Any, root: Any, batch: int, width: int) -> Any:
+    normals = normal((batch, root.shape[-1], width))
+    return root * normals if root.shape[-1] == 1 else root @ normals
+
+
+def by_metric(xp: Any, normal: Any, incoming: Any, batch: int, width: int) -> Any:
+    return _colour(xp, normal, _root(xp, incoming), batch, width)
+
+
+def _first(layer: Any, job: Job) -> tuple[Any, np.ndarray]:
+    """Layer 1 and what enters it. All networks share its root, which is found before timing."""
+    return (_colour, _root(np, job.x)) if layer is by_metric else (layer, job.x)
+
+
+def _forward(
+    first: Any, layer: Any, xp: Any, normal: Any, function: Any, x: Any, job: Job, batch: int
+) -> Any:
+    z = first(xp, normal, x, batch, job.widths[1])
     for width in job.widths[2:]:
         z = layer(xp, normal, function(z), batch, width)
     return z
@@ -65,19 +81,23 @@ def _forward(layer: Any, xp: Any, normal: Any, function: Any, x: Any, job: Job, 
 
 def in_numpy(layer: Any, job: Job, batch: int) -> Callable[[], object]:
     normal = np.random.Generator(np.random.SFC64(0)).standard_normal
-    return partial(_forward, layer, np, normal, FUNCTIONS[job.activation][0], job.x, job, batch)
+    first, x = _first(layer, job)
+    return partial(_forward, first, layer, np, normal, FUNCTIONS[job.activation][0], x, job, batch)
 
 
 def in_torch(layer: Any, job: Job, batch: int, dtype: Any = torch.float64) -> Any:
-    normal, x = partial(torch.randn, dtype=dtype), torch.tensor(job.x, dtype=dtype)
-    run = partial(_forward, layer, torch, normal, FUNCTIONS[job.activation][1], x, job, batch)
+    first, start = _first(layer, job)
+    normal, x = partial(torch.randn, dtype=dtype), torch.tensor(start, dtype=dtype)
+    run = partial(
+        _forward, first, layer, torch, normal, FUNCTIONS[job.activation][1], x, job, batch
+    )
     return torch.inference_mode()(run)
 
 
 def in_jax(layer: Any, job: Job, batch: int, dtype: Any = jnp.float64) -> Any:
-    function = FUNCTIONS[job.activation][2]
+    function, (first, start) = FUNCTIONS[job.activation][2], _first(layer, job)
 
-    def advance(key: Any, incoming: Any, width: int) -> Any:
+    def advance(key: Any, incoming: Any, width: int, layer: Any = layer) -> Any:
         keys = iter(jax.random.split(key))
         return layer(
             jnp, lambda shape: jax.random.normal(next(keys), shape, dtype), incoming, batch, width
@@ -86,7 +106,7 @@ def in_jax(layer: Any, job: Job, batch: int, dtype: Any = jnp.float64) -> Any:
     @jax.jit
     def compiled(key: Any, x: Any) -> Any:
         keys = jax.random.split(key, len(job.widths) - 1)
-        z, done = advance(keys[0], x, job.widths[1]), 1
+        z, done = advance(keys[0], x, job.widths[1], first), 1
         for (n, width), run in groupby(pairwise(job.widths[1:])):
             count = len(list(run))
 
@@ -101,7 +121,7 @@ def in_jax(layer: Any, job: Job, batch: int, dtype: Any = jnp.float64) -> Any:
             done += count
         return z
 
-    key, x = jax.random.key(0), jnp.asarray(job.x, dtype)
+    key, x = jax.random.key(0), jnp.asarray(start, dtype)
     return lambda: compiled(key, x).block_until_ready()
 
 

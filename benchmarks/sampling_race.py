@@ -1,4 +1,4 @@
-"""Time ``sample`` and its peers per network, in a child process held to one core."""
+"""Time ``sample`` and its peers per network, in a child process held to some cores."""
 
 import multiprocessing
 import os
@@ -54,7 +54,14 @@ class Job(NamedTuple):
         )
 
 
-def our_time(job: Job, method: str = "auto", workers: int = 1, seconds: float = 0.06) -> float:
+def _clock() -> Callable[[], float]:
+    """On one core, CPU time leaves out whatever else is running."""
+    return time.process_time if len(psutil.Process().cpu_affinity()) == 1 else time.perf_counter
+
+
+def our_time(
+    job: Job, method: str = "auto", workers: int | None = None, seconds: float = 0.06
+) -> float:
     activation = mish if job.activation == "mish" else job.activation
     ensemble, x = et.Ensemble(job.widths, activation, c_w=C_W, c_b=C_B), job.x
 
@@ -63,10 +70,13 @@ def our_time(job: Job, method: str = "auto", workers: int = 1, seconds: float = 
             ensemble, x, size, method=method, rng=0, workers=workers, progress=False
         )
 
-    clock = time.process_time if workers == 1 else time.perf_counter
-    size = job.size or 1
-    while not job.size and (taken := best_time(run(size), 0, clock)) < seconds / 4:
-        size = int(size * min(seconds / 2 / taken, 100)) + 1
+    clock, size = _clock(), job.size or 1
+    if not job.size:
+        taken = best_time(run(1), 0, clock)
+        seconds = max(seconds, min(40 * taken, 1.0))  # Long beside the root of the first layer.
+        while taken < seconds / 4:
+            size = int(size * min(seconds / 2 / taken, 100)) + 1
+            taken = best_time(run(size), 0, clock)
     return best_time(run(size), 2 * seconds, clock) / size
 
 
@@ -82,9 +92,9 @@ def peer_time(job: Job, library: Any, algorithm: str) -> float:
     times: list[float] = []
     for batch in sorted({min(max(2**p // doubles, 1), job.size or 2**20) for p in (15, 18, 21)}):
         draw = library(ALGORITHMS[algorithm], job, batch)
-        once = best_time(draw, 0, time.process_time)
+        once = best_time(draw, 0, _clock())
         batches = max(min(int(0.02 / once), (job.size or 2**40) // batch), 1)
-        taken = best_time(partial(_collect, draw, batches), 0.04, time.process_time)
+        taken = best_time(partial(_collect, draw, batches), 0.04, _clock())
         times.append(taken / (batches * batch))
         if once > 0.02 or times[-1] > min(times):  # A larger batch has nothing left to gain.
             break
@@ -103,22 +113,22 @@ def _collect(draw: Callable[[], Any], batches: int) -> np.ndarray:
     return result
 
 
-def _hold_to_one_core() -> None:
+def _hold_to(cores: int) -> None:
     process = psutil.Process()
-    process.cpu_affinity(process.cpu_affinity()[-1:])  # JAX has no other limit on its threads.
+    process.cpu_affinity(process.cpu_affinity()[-cores:])  # JAX has no other limit on its threads.
     import torch
 
-    torch.set_num_threads(1)
-    threadpool_limits(1)
+    torch.set_num_threads(cores)
+    threadpool_limits(cores)
 
 
-def on_one_core(function: Callable[[Job], Any], jobs: Iterable[Job]) -> Iterator[Any]:
+def on_cores(cores: int, function: Callable[[Job], Any], jobs: Iterable[Job]) -> Iterator[Any]:
     context = multiprocessing.get_context("spawn")
     # Left alone, glibc may hand every temporary back to the system, which halves a peer's speed.
     keep_memory = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
     with (
         patch.dict(os.environ, keep_memory),
-        ProcessPoolExecutor(1, context, _hold_to_one_core) as child,
+        ProcessPoolExecutor(1, context, _hold_to, (cores,)) as child,
     ):
         for job in jobs:
             yield child.submit(function, job).result()

@@ -1,12 +1,13 @@
 """``sample`` beside the float64 peers, per network: one axis at a time, then random shapes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 import ensembletools as et
 
-from .sampling_race import Job, on_one_core, our_time, peer_time
+from .sampling_race import Job, on_cores, our_time, peer_time
 from .timing import Row
 
 AXES = [
@@ -19,6 +20,11 @@ AXES = [
     *(Job(activation=name) for name in (*et.ACTIVATIONS, "mish") if name != "tanh"),
     *(Job(size=size) for size in (10, 1000)),
     *(Job(width=8, depth=3, inputs=1, size=size) for size in (10, 10**4, 10**7)),
+]
+ON_TWO_CORES = [
+    *(Job(width=width) for width in (2, 256, 4096)),
+    *(Job(inputs=inputs) for inputs in (64, 1000)),
+    Job(width=16, inputs=200, n_0=1),
 ]
 
 
@@ -53,4 +59,6 @@ def race(job: Job) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    yield from on_one_core(race, [*AXES, *random_jobs(seed=3)])
+    yield from on_cores(1, race, [*AXES, *random_jobs(seed=2027)])
+    for row in on_cores(2, race, ON_TWO_CORES):
+        yield replace(row, call="sample, two cores")

@@ -47,6 +47,7 @@ def tries_cholesky(m: int, n: int) -> bool:
 # The times below are in nanoseconds, fitted to the kernels on one processor. Only their ratios
 # choose a path, and every path is exact.
 _NORMAL = 0.52
+_USUAL_SIZE = 1000  # Networks, which share the root of the first layer.
 
 
 def _pieces(length: int, size: int) -> int:
@@ -89,7 +90,8 @@ def make_plan(widths: tuple[int, ...], m: int, method: str) -> Plan:
         step = _weights_step(m, n, width)
         # With more inputs than incoming neurons, those neurons are the metric's thinnest root.
         if method != "weights" and m <= n:
-            other = _metric_step(m, width, _root_time(m, n, widths[0]) if k else 0.0)
+            root = _root_time(m, n, widths[0]) / (1 if k else _USUAL_SIZE)
+            other = _metric_step(m, width, root)
             if method == "metric" or other.nanoseconds < step.nanoseconds:
                 step = other
         steps.append(step)
