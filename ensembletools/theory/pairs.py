@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from .._arguments import Array, Indices
 from .._jit import kernel as loops
+from .._jit.panels import WEIGHTS
 from ..activations import Activation
-from .averages import WEIGHTS, Panels, gaussian_average
+from .averages import Panels, gaussian_average
 from .mixtures import MIXTURES, Mixture
 from .moments import builtin_name, ray_slopes
 from .nested import interpolated_gaps, nested_gaps
