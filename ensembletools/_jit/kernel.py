@@ -191,20 +191,25 @@ def products_to_gaps(product: Array, norm: Array, first: Indices, second: Indice
 def hermite_coefficients(starts: Indices, u: Array, weighted: Array, coefficients: Array) -> None:
     """Sum `weighted` times each orthonormal Hermite polynomial, over each input's nodes."""
     root = np.sqrt(np.arange(coefficients.shape[1] + 1.0))
+    up, down = 1 / root[1:], root[:-1] / root[1:]
     for a in range(coefficients.shape[0]):
         nodes = u[starts[a] : starts[a + 1]]
         current = weighted[starts[a] : starts[a + 1]].copy()
         previous = np.zeros_like(current)
-        for n in range(coefficients.shape[1]):
-            up, down = 1 / root[n + 1], root[n] / root[n + 1]
-            total = 0.0
+        for n in range(0, coefficients.shape[1], 4):  # Four orders a pass, to stay in registers.
+            ups = up[n], up[n + 1], up[n + 2], up[n + 3]
+            downs = down[n], down[n + 1], down[n + 2], down[n + 3]
+            sum_0 = sum_1 = sum_2 = sum_3 = 0.0
             for k in range(nodes.size):
-                value = current[k]
-                total += value
-                current[k] = up * nodes[k] * value - down * previous[k]
-                previous[k] = value
-            # Symmetry makes many coefficients exactly 0, and chaos would amplify their rounding.
-            coefficients[a, n] = total if abs(total) > 1e-14 else 0.0
+                zero = current[k]
+                one = ups[0] * nodes[k] * zero - downs[0] * previous[k]
+                two = ups[1] * nodes[k] * one - downs[1] * zero
+                three = ups[2] * nodes[k] * two - downs[2] * one
+                current[k], previous[k] = ups[3] * nodes[k] * three - downs[3] * two, three
+                sum_0, sum_1, sum_2, sum_3 = sum_0 + zero, sum_1 + one, sum_2 + two, sum_3 + three
+            for i, total in enumerate((sum_0, sum_1, sum_2, sum_3)):
+                # Symmetry makes many coefficients exactly 0, and chaos would amplify rounding.
+                coefficients[a, n + i] = total if abs(total) > 1e-14 else 0.0
 
 
 @kernel
@@ -238,6 +243,16 @@ def _mehler(left: Array, right: Array, c: float, powers: Array) -> tuple[float, 
         if power < 1e-17:
             break
     return total, power
+
+
+@kernel
+def series_sums(left: Array, right: Array, first: Indices, second: Indices, gap: Array) -> Array:
+    """Mehler's series Σ a_n b_n c^n for two different functions."""
+    sums, powers = np.empty(gap.size), np.empty(32)
+    for pair in range(gap.size):
+        c = math.copysign(1 - abs(gap[pair]), gap[pair])
+        sums[pair] = _mehler(left[first[pair]], right[second[pair]], c, powers)[0]
+    return sums
 
 
 @kernel

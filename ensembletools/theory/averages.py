@@ -51,6 +51,7 @@ def gaussian_average(
     mean: ArrayLike = 0.0,
     atol: ArrayLike = 0.0,
     strict: bool = True,
+    tails: bool = False,
     panels: list[Panels] | None = None,
 ) -> Array:
     """Average ``integrand(z, u, *args)`` over z = mean + sqrt(variance) u, with u ~ N(0, 1).
@@ -63,6 +64,7 @@ def gaussian_average(
     The error is typically 1e-14 of the average of |integrand|. If it may exceed 1e-6 of that plus
     1000 `atol` (the error allowed on one panel), the call raises `AccuracyError`, or gives NaN
     there when `strict` is off. A list passed as `panels` receives the panels that were used.
+    Beyond |u| = 10 is searched if the integrand shows signs of mass there, or if `tails` is on.
     """
     shape = np.broadcast(variance, mean, atol, *args).shape
     kinks = np.asarray(kinks, dtype=float)
@@ -73,11 +75,11 @@ def gaussian_average(
     count = columns.shape[1]
     corners = corners.reshape(count, kinks.shape[-1])
 
-    parts = []
+    parts, edges = [], _BULK_AND_TAILS if tails else _BULK
     with np.errstate(all="ignore"):
         for start in range(0, count, _BATCH):
             batch = np.arange(start, min(start + _BATCH, count))
-            parts.append(_integrate(integrand, columns, corners, batch, _BULK, panels))
+            parts.append(_integrate(integrand, columns, corners, batch, edges, panels))
     result = np.concatenate(parts, axis=-1)
     if strict and not np.isfinite(result).all():
         failed = np.nonzero(~np.isfinite(result))[-1][0]

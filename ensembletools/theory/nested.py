@@ -4,6 +4,8 @@ Those are the nearly parallel inputs of an activation with a kink, or with a ver
 `roots` are the two standard deviations, and gaps are as `_jit.kernel` describes.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.fft import dctn
@@ -18,10 +20,12 @@ def nested_gaps(activation: Activation, roots: tuple[Array, Array], gap: Array) 
     """Gaps from ½⟨(σ₁ ∓ σ₂)²⟩ of the normalised σ: the average over z₂ given z₁, then over z₁."""
     size = np.abs(gap)
     norms = np.sqrt(mean_square(activation, np.square(roots)))
+    whole = 2 * np.count_nonzero(norms, axis=0)  # ⟨(σ₁ - σ₂)²⟩ + ⟨(σ₁ + σ₂)²⟩
     norms[norms == 0] = 1.0
     slope, spread = np.copysign(1 - size, gap) * roots[1], roots[1] ** 2 * size * (2 - size)
     # A difference of size d between two numbers near 1 has a square that is uncertain by 1e-16 d.
-    rounding = 1e-15 * (np.sqrt(size) + np.abs(roots[0] - roots[1]) / np.maximum(*roots)) + 1e-30
+    stretch = np.abs(roots[0] - roots[1]) / (np.maximum(*roots) + 1e-300)
+    rounding = 1e-15 * (np.sqrt(size) + stretch) + 1e-30
 
     def inner(z: Array, u: Array, first: Array, norm: Array) -> list[Array]:
         second = activation(z) / norm
@@ -38,9 +42,11 @@ def nested_gaps(activation: Activation, roots: tuple[Array, Array], gap: Array) 
     kinks = np.tile(activation.kinks, (gap.size, 1))
     with np.errstate(all="ignore"):
         kinks = np.hstack([kinks, kinks * (roots[0] / slope)[:, None]])
-    minus, plus, _ = gaussian_average(
-        outer, roots[0] ** 2, slope, spread, *norms, rounding, kinks=kinks, atol=10 * rounding
-    )
+    columns = roots[0] ** 2, slope, spread, *norms, rounding
+    average = partial(gaussian_average, outer, *columns, kinks=kinks, atol=10 * rounding)
+    minus, plus, _ = average()
+    if np.abs(minus + plus - whole).max() > 1e-7:  # a σ that is 0 except far in a tail
+        minus, plus, _ = average(tails=True)
     return np.where(minus <= plus, minus, -plus) / 2
 
 

@@ -1,7 +1,7 @@
 """Two-input averages ⟨σ(z₁)σ(z₂)⟩, as the map from correlations of z to correlations of σ(z).
 
 Each pair goes to the cheapest method whose own error estimate is small enough: a closed form,
-Mehler's series of growing order, and last a nested quadrature. Correlations are held as gaps, as
+Mehler's series of growing order, the same with σ's corners taken out, and last a nested quadrature. Correlations are held as gaps, as
 `_jit.kernel` describes.
 """
 
@@ -17,6 +17,7 @@ from .._jit import kernel as loops
 from .._jit.panels import WEIGHTS
 from ..activations import Activation
 from .averages import Panels, gaussian_average
+from .corners import Corners, find_corners
 from .mixtures import MIXTURES, Mixture
 from .moments import builtin_name, ray_slopes
 from .nested import interpolated_gaps, nested_gaps
@@ -58,7 +59,7 @@ class PairAverages:
         self.silent = square == 0
         self.norm = np.sqrt(np.where(self.silent, 1.0, square))
         self.log_root = np.log(np.maximum(self.root, 1e-300))
-        self._coefficients: dict[int, tuple[Array, Array, NDArray[np.bool_]]] = {}
+        self._expansions: dict[tuple[int, bool], tuple[Array, Array, NDArray[np.bool_]]] = {}
 
     def gaps(self, pairs: Pairs, amplification: Callable[[], float] = lambda: np.inf) -> Array:
         """Gaps of ⟨σ₁σ₂⟩ / √(⟨σ₁²⟩⟨σ₂²⟩).
@@ -97,6 +98,8 @@ class PairAverages:
         tolerance = _SLOW_TOLERANCE if self.name else _CUSTOM_TOLERANCE
         for order in (1024, 4096):
             yield partial(self._series, order), (tolerance, tolerance)
+            if not self.name and self._corners.places.size:
+                yield partial(self._cornered, order), (tolerance, tolerance)
         yield partial(self._interpolated, tolerance, amplification()), (tolerance, tolerance)
         yield self._nested, (tolerance, tolerance)
 
@@ -139,7 +142,11 @@ class PairAverages:
         panels = Panels(*map(np.concatenate, zip(*found, strict=True)))
         return panels.take(np.argsort(panels.owner, kind="stable"))
 
-    def _expand(self, order: int, inputs: Indices) -> tuple[Array, Array]:
+    @cached_property
+    def _corners(self) -> Corners:
+        return find_corners(self.activation)
+
+    def _expand(self, order: int, inputs: Indices, rounded: bool) -> tuple[Array, Array]:
         """Hermite coefficients of the normalised σ at some inputs, and the squares left out."""
         panels = self._panels.take(np.isin(self._panels.owner, inputs, kind="table"))
         # The last polynomial has wavenumber √order, and a panel holds about three of its waves.
@@ -147,32 +154,54 @@ class PairAverages:
         u, owner = panels.nodes(), panels.owner[:, None]
         with np.errstate(all="ignore"):
             values = self._normalised(self.root[owner] * u, self.norm[owner])
+            if rounded:
+                values -= self._corners.blurred(self.root[owner] * u) / self.norm[owner]
         weighted = values * np.exp(-0.5 * u * u) * (panels.width[:, None] / np.sqrt(2 * np.pi))
+        weighted *= WEIGHTS
         starts = np.append(np.searchsorted(panels.owner, inputs), owner.size) * WEIGHTS.size
         coefficients = np.empty((inputs.size, order))
-        loops.hermite_coefficients(starts, u.ravel(), (weighted * WEIGHTS).ravel(), coefficients)
+        loops.hermite_coefficients(starts, u.ravel(), weighted.ravel(), coefficients)
         squares = coefficients**2
-        tails = np.abs(1 - squares.sum(axis=1))
+        whole = np.add.reduceat((weighted * values).ravel(), starts[:-1]) if rounded else 1.0
+        tails = np.abs(whole - squares.sum(axis=1))
         # Once the subtraction is all rounding, the last terms say more about what follows them.
         last = squares[:, -order // 4 :].sum(axis=1)
-        return coefficients, np.where((tails < 1e-12) | self.silent[inputs], last, tails)
+        return coefficients, np.where((tails < 1e-12 * whole) | self.silent[inputs], last, tails)
 
-    def _series(self, order: int, pairs: Pairs) -> tuple[Array, Array]:
+    def _expansion(self, order: int, *used: Indices, rounded: bool = False) -> tuple[Array, Array]:
+        """`_expand` for each input, filled in where `used`; if `rounded`, of σ less its corners."""
         count = self.root.size
-        if order not in self._coefficients:
+        if (order, rounded) not in self._expansions:
             empty = np.zeros((count, order)), np.zeros(count), np.zeros(count, dtype=bool)
-            self._coefficients[order] = empty
-        coefficients, tails, known = self._coefficients[order]
+            self._expansions[order, rounded] = empty
+        coefficients, tails, known = self._expansions[order, rounded]
         needed = np.zeros(count, dtype=bool)
-        needed[pairs.first] = needed[pairs.second] = True
+        for inputs in used:
+            needed[inputs] = True
         missing = np.flatnonzero(needed & ~known)
         for start in range(0, missing.size, 128):
             inputs = missing[start : start + 128]
-            coefficients[inputs], tails[inputs] = self._expand(order, inputs)
+            coefficients[inputs], tails[inputs] = self._expand(order, inputs, rounded)
         known |= needed
+        return coefficients, tails
+
+    def _series(self, order: int, pairs: Pairs) -> tuple[Array, Array]:
+        expansion = self._expansion(order, pairs.first, pairs.second)
         result, error = np.empty((2, pairs.gap.size))
-        loops.series_gaps(coefficients, tails, self.log_root, *pairs, result, error)
+        loops.series_gaps(*expansion, self.log_root, *pairs, result, error)
         return result, error
+
+    def _cornered(self, order: int, pairs: Pairs) -> tuple[Array, Array]:
+        first, second, gap = pairs
+        left, left_tails = self._expansion(order, first)
+        right, right_tails = self._expansion(order, second, rounded=True)
+        sharp = self._corners.products(self.activation, (self.root[first], self.root[second]), gap)
+        sharp /= self.norm[first] * self.norm[second]
+        c = sharp + loops.series_sums(left, right, *pairs)
+        error = (1 - np.abs(gap)) ** order * np.sqrt(left_tails[first] * right_tails[second])
+        error += 1e-11 * (1 + np.linalg.norm(right, axis=1)[second])
+        error[np.isnan(error + c)] = np.inf
+        return np.copysign(np.fmax(1 - np.abs(c), 0.0), c), error
 
     def _interpolated(
         self, tolerance: float, amplification: float, pairs: Pairs

@@ -9,6 +9,9 @@ from scipy.integrate import quad
 from scipy.special import erf, ndtr, owens_t
 
 import ensembletools as et
+from ensembletools.theory.corners import find_corners
+from ensembletools.theory.moments import mean_square
+from ensembletools.theory.pairs import PairAverages, Pairs
 from tests.reference import activation_of
 from tests.theory.functions import BARE, each_case
 
@@ -101,6 +104,35 @@ def test_kinks_away_from_zero(kinks, c_w):
     before, after = kernel(hardtanh, x, 2, c_w, layer="all")
     expected = [hardtanh_product(before[0, 0], before[b, b], before[0, b]) for b in range(1, 5)]
     assert_allclose(after[0, 1:] / c_w, expected, atol=1e-8, rtol=0)
+
+
+def softer_kinks(z):
+    """Unequal slopes and curvatures meet at 0 and at a place that is no round number."""
+    return np.where(z > 0, np.minimum(z, 0.83), 1.7 * np.expm1(z))
+
+
+@pytest.mark.parametrize("kinks", [(), (0.83,)])
+@pytest.mark.parametrize("variance", [0.1, 1.0, 40.0])
+def test_taking_out_corners_agrees_with_nested_quadrature(kinks, variance):
+    activation, rng = et.Activation(softer_kinks, kinks=kinks), np.random.default_rng(0)
+    assert_allclose(find_corners(activation).places, [0, 0.83], atol=1e-10)
+    variances = variance * rng.uniform(1, 1.05, 6)
+    gap = np.array([0, -0.0, 1e-9, -1e-6, 1e-4, 1e-3])
+    pairs = Pairs(np.arange(6), np.arange(6)[::-1].copy(), gap)
+    averages = PairAverages(activation, variances, mean_square(activation, variances))
+    found, bound = averages._cornered(4096, pairs)
+    assert np.all(np.abs(found - averages._nested(pairs)[0]) <= bound)
+    assert bound.max() < 1e-8
+
+
+@pytest.mark.parametrize("method", ["gaps", "_nested"])
+def test_close_inputs_of_an_activation_that_lives_far_in_the_tail(method):
+    """Both thresholds are 21 deviations out, so that 1 - ⟨σσ⟩ / ⟨σ²⟩ is Owen's 2T / Φ."""
+    step, variance = et.Activation(lambda z: 1.0 * (z > 21), kinks=21), np.ones(1)
+    averages = PairAverages(step, variance, mean_square(step, variance))
+    same = np.zeros(1, np.intp)
+    found = getattr(averages, method)(Pairs(same, same, np.array([1e-6])))[0]
+    assert_allclose(found, 2 * owens_t(21, np.sqrt(1e-6 / (2 - 1e-6))) / ndtr(-21), rtol=1e-7)
 
 
 @pytest.mark.parametrize("kinks", [(), (0.7,)])
