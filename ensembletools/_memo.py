@@ -19,8 +19,6 @@ class _Keyed:
 
 
 def _key(activation: Any) -> Hashable:
-    if not hasattr(activation, "_function"):
-        return cast(Hashable, activation)
     # The values matter too: a lambda in a loop is one object whose parameters change.
     identity = id(activation._function), id(activation._derivative)
     return identity, activation.kinks, activation(_PROBE).tobytes()
@@ -28,10 +26,13 @@ def _key(activation: Any) -> Hashable:
 
 def per_activation(function: Function) -> Function:
     """Remember the results of ``function(activation, *hashables)``."""
-    cached = lru_cache(maxsize=64)(lambda keyed, *args: function(keyed.activation, *args))
+    builtin = lru_cache(maxsize=64)(function)
+    custom = lru_cache(maxsize=64)(lambda keyed, *args: function(keyed.activation, *args))
 
     @wraps(function)
     def wrapper(activation: Any, *args: Hashable) -> Any:
-        return cached(_Keyed(_key(activation), activation), *args)
+        if not hasattr(activation, "_function"):
+            return builtin(activation, *args)
+        return custom(_Keyed(_key(activation), activation), *args)
 
     return cast(Function, wrapper)

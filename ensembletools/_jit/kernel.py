@@ -47,6 +47,54 @@ def _minus_plus(gap: float) -> tuple[float, float]:
     return (size, 2 - size) if math.copysign(1.0, gap) > 0 else (2 - size, size)
 
 
+@summing_kernel
+def _square(row: Array) -> float:
+    total = 0.0
+    for i in range(row.size):
+        total += row[i] * row[i]
+    return total
+
+
+@kernel
+def polar_rows(x: Array, c_w: float) -> tuple[Array, Array, Array]:
+    """Each row's direction, its C_W |x|² / n, and its root mean square.
+
+    Rows are first divided by their largest entry: squares cannot overflow, and parallel rows agree.
+    """
+    unit, signal, size = np.empty(x.shape), np.empty(len(x)), np.empty(len(x))
+    for a in range(len(x)):
+        top = 0.0
+        for i in range(x.shape[1]):
+            top = max(top, abs(x[a, i]))
+        for i in range(x.shape[1]):
+            unit[a, i] = x[a, i] / (top if top else 1.0)
+        total = _square(unit[a])
+        mean, inverse = total / x.shape[1], 1 / math.sqrt(max(total, 1.0))
+        signal[a], size[a] = c_w * top * mean * top, top * math.sqrt(mean)
+        for i in range(x.shape[1]):
+            unit[a, i] *= inverse
+    return unit, signal, size
+
+
+@kernel
+def ray_diagonal(gain: float, c: Array, signal: Array, variances: Array, squares: Array) -> None:
+    """Every layer's K and ⟨σ²⟩ = gain K, from the rows C_W and C_b of `c`."""
+    for a in range(signal.size):
+        variances[0, a] = c[1, 0] + signal[a]
+    for index in range(1, len(variances)):
+        for a in range(signal.size):
+            squares[index - 1, a] = gain * variances[index - 1, a]
+            variances[index, a] = c[1, index] + c[0, index] * squares[index - 1, a]
+
+
+@kernel
+def all_within(values: Array, low: float, high: float) -> bool:
+    inside = True
+    for value in values.flat:
+        inside &= low <= value <= high
+    return inside
+
+
 @kernel
 def input_gaps(unit: Array, cosine: Array, gap: Array) -> None:
     """Gaps between unit vectors, from their differences where the dot product has cancelled."""
@@ -63,11 +111,13 @@ def input_gaps(unit: Array, cosine: Array, gap: Array) -> None:
 
 
 @kernel
-def add_bias(gap: Array, bias: Array, weight: Array) -> None:
-    """Turn gaps of activations into gaps of the next preactivations, in place.
-
-    `bias` and `weight` are the square roots of the two shares of each input's variance.
-    """
+def add_bias(gap: Array, c_b: float, c_w: float, square: Array) -> None:
+    """Turn gaps of activations with mean squares `square` into the next layer's, in place."""
+    # The square roots of the shares of each variance that come from the biases and the weights.
+    bias, weight = np.empty(square.size), np.empty(square.size)
+    for a in range(square.size):
+        variance = c_b + c_w * square[a]
+        bias[a], weight[a] = math.sqrt(c_b / variance), math.sqrt(c_w * square[a] / variance)
     for a in range(bias.size):
         row = gap[a * (a - 1) // 2 :]
         for b in range(a):

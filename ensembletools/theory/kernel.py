@@ -63,50 +63,51 @@ def kernel(ensemble: Ensemble, x: ArrayLike, *, layer: LayerChoice = None) -> Ar
         "pass fewer inputs or ask for one layer; an entry depends only on its own two inputs",
     )
     distinct, position = distinct_rows(x)
-    variances, squares = kernel_diagonal(ensemble, distinct, depth=layers[-1])
-    gap = _input_gaps(distinct)
+    unit, signal, _ = loops.polar_rows(distinct, ensemble.c_w[0])
+    variances, squares = _diagonal(ensemble, distinct, signal, layers[-1])
+    gap = np.empty(len(unit) * (len(unit) - 1) // 2)
+    loops.input_gaps(unit, unit @ unit.T, gap)
     activation = ensemble.activation
     even = even_share(activation) if activation.is_scale_invariant else None
     if even is None:
         first, second = np.tril_indices(len(distinct), -1)
         amplifications = cache(partial(_amplifications, ensemble, variances))
 
-    # The square roots of the shares of each variance that come from the biases and the weights.
-    c_w, c_b = np.array([ensemble.c_w, ensemble.c_b])[:, : layers[-1], None]
-    signals = np.concatenate([_input_squares(distinct, ensemble.c_w[0])[None], c_w[1:] * squares])
-    totals = np.maximum(variances, _SMALLEST)
-    bias, weight = np.sqrt(c_b / totals), np.sqrt(signals / totals)
-
     result = np.empty((len(layers), len(x), len(x)))
-    for index in range(layers[-1]):
+    for index, c_b in enumerate(ensemble.c_b[: layers[-1]]):
         if index and even is None:
             averages = PairAverages(activation, variances[index - 1], squares[index - 1])
             amplification = partial(lambda i: amplifications()[i], index)
             gap = _naming_layer(index + 1, averages.gaps, Pairs(first, second, gap), amplification)
         elif index and even:
             loops.two_ray_gaps(gap, even)
-        if ensemble.c_b[index]:
-            loops.add_bias(gap, bias[index], weight[index])
+        if c_b and index:
+            loops.add_bias(gap, c_b, ensemble.c_w[index], squares[index - 1])
+        elif c_b:
+            loops.add_bias(gap, c_b, 1.0, signal)
         if index + 1 in layers:
             loops.fill_kernel(gap, variances[index], position, result[layers.index(index + 1)])
     return result if isinstance(layer, str) else result[0]
 
 
-def kernel_diagonal(ensemble: Ensemble, x: Array, depth: int | None = None) -> tuple[Array, Array]:
+def kernel_diagonal(ensemble: Ensemble, x: Array) -> tuple[Array, Array]:
     """Each input's variance K, shape (L, m), and the ⟨σ²⟩ of the hidden layers, shape (L-1, m)."""
-    activation, depth = ensemble.activation, depth or ensemble.depth
+    return _diagonal(ensemble, x, loops.polar_rows(x, ensemble.c_w[0])[1], ensemble.depth)
+
+
+def _diagonal(ensemble: Ensemble, x: Array, signal: Array, depth: int) -> tuple[Array, Array]:
+    activation, c_w, c_b = ensemble.activation, ensemble.c_w, ensemble.c_b
     variances, squares = np.empty((depth, len(x))), np.empty((depth - 1, len(x)))
-    gain = ray_gain(activation) if activation.is_scale_invariant else None
-    with np.errstate(over="ignore", invalid="ignore"):
-        variances[0] = ensemble.c_b[0] + _input_squares(x, ensemble.c_w[0])
-        for index in range(1, depth):
-            before = variances[index - 1]
-            if gain is not None:
-                squares[index - 1] = gain * before
-            else:
+    if activation.is_scale_invariant:
+        loops.ray_diagonal(ray_gain(activation), np.array([c_w, c_b]), signal, variances, squares)
+    else:
+        with np.errstate(over="ignore", invalid="ignore"):
+            variances[0] = c_b[0] + signal
+            for index in range(1, depth):
                 _check_range(ensemble, x, variances, range(index - 1, index))
+                before = variances[index - 1]
                 squares[index - 1] = _naming_layer(index + 1, mean_square, activation, before)
-            variances[index] = ensemble.c_b[index] + ensemble.c_w[index] * squares[index - 1]
+                variances[index] = c_b[index] + c_w[index] * squares[index - 1]
     _check_range(ensemble, x, variances, range(depth))
     return variances, squares
 
@@ -114,7 +115,7 @@ def kernel_diagonal(ensemble: Ensemble, x: Array, depth: int | None = None) -> t
 def _check_range(ensemble: Ensemble, x: Array, variances: Array, indices: range) -> None:
     """Raise at the first of these layers whose variances overflow, or are small but not truly 0."""
     checked = variances[indices.start : indices.stop]
-    if checked.min() >= _SMALLEST and checked.max() <= _LARGEST:
+    if loops.all_within(checked, _SMALLEST, _LARGEST):
         return
     activation = ensemble.activation
     is_silent = activation.is_scale_invariant and ray_gain(activation) == 0
@@ -138,26 +139,6 @@ def _naming_layer(layer: int, average: Callable[..., Array], *args: object) -> A
         return average(*args)
     except AccuracyError as error:
         raise AccuracyError(f"layer {layer}: {error}") from None
-
-
-def scaled_rows(x: Array) -> tuple[Array, Array]:
-    """Each row over its largest entry, so that squares cannot overflow and parallel rows agree."""
-    largest = np.abs(x).max(axis=1)
-    return x / np.where(largest > 0, largest, 1.0)[:, None], largest
-
-
-def _input_squares(x: Array, c_w: float) -> Array:
-    """C_W |x|² / n_0."""
-    rows, largest = scaled_rows(x)
-    return c_w * largest * (np.vecdot(rows, rows) / x.shape[1]) * largest
-
-
-def _input_gaps(x: Array) -> Array:
-    unit, _ = scaled_rows(x)
-    unit /= np.sqrt(np.maximum(np.vecdot(unit, unit), 1.0))[:, None]
-    gap = np.empty(len(x) * (len(x) - 1) // 2)
-    loops.input_gaps(unit, unit @ unit.T, gap)
-    return gap
 
 
 def _amplifications(ensemble: Ensemble, variances: Array) -> Array:

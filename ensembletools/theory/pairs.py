@@ -123,7 +123,7 @@ class PairAverages:
     def _mixed(self, mixture: Mixture, pairs: Pairs) -> tuple[Array, Array]:
         product = mixture.products(self.variance, *pairs)
         loops.products_to_gaps(product, self.norm, pairs.first, pairs.second)
-        return product, np.broadcast_to(5e-15, product.size)
+        return product, np.full(product.size, 5e-15)
 
     def _normalised(self, z: Array, norm: Array) -> Array:
         return self.activation(z) / norm

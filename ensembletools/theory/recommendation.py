@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from .._arguments import Array, as_inputs, as_widths
 from .._differences import own_scale
+from .._jit.kernel import polar_rows
 from ..activations import ActivationLike, as_activation
 from ..ensemble import Ensemble
 from .critical import CriticalPoint, search
-from .kernel import kernel_diagonal, scaled_rows
+from .kernel import kernel_diagonal
 from .leading_order import finite_width
 from .moments import slope_square
 
@@ -141,8 +142,8 @@ def recommend(
 
 
 def _input_sizes(x: Array) -> tuple[float, float, float]:
-    rows, largest = scaled_rows(x)
-    sizes = np.sort((largest * np.sqrt(np.vecdot(rows, rows) / x.shape[1]))[largest > 0])
+    sizes = polar_rows(x, 1.0)[2]
+    sizes = np.sort(sizes[sizes > 0])
     if not sizes.size:
         raise ValueError("x must hold a non-zero input to set a scale by, got only zeros")
     middle = sizes[[(sizes.size - 1) // 2, sizes.size // 2]]

@@ -122,7 +122,7 @@ def test_taking_out_corners_agrees_with_nested_quadrature(kinks, variance):
     averages = PairAverages(activation, variances, mean_square(activation, variances))
     found, bound = averages._cornered(4096, pairs)
     assert np.all(np.abs(found - averages._nested(pairs)[0]) <= bound)
-    assert bound.max() < 1e-8
+    assert bound.max() < averages._series(4096, pairs)[1].max() / 10
 
 
 @pytest.mark.parametrize("method", ["gaps", "_nested"])
