@@ -1,13 +1,14 @@
 """The exact law of one output neuron on one input, at any width and depth."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from .._arguments import Array, as_count, as_inputs, as_points
+from .._jit.gamma import log_moments
 from ..ensemble import Ensemble, as_ensemble
 from .gamma_product import ChiSquaredProduct
 from .leading_order import ray_noise
@@ -17,7 +18,7 @@ from .moments import ray_slopes
 __all__ = ["ExactLaw", "exact_law"]
 
 _MAX_ORDER = 1000
-_LOG_RANGE = np.log([np.finfo(float).smallest_normal, np.finfo(float).max])
+_LOG_RANGE = math.log(np.finfo(float).smallest_normal), math.log(np.finfo(float).max)
 _WAY_OUT = "use output_law, which samples the law of any ensemble"
 
 
@@ -66,12 +67,11 @@ def exact_law(ensemble: Ensemble, x: ArrayLike) -> "ExactLaw":
         raise ValueError(f"exact_law needs {'; and '.join(failures)}: {_WAY_OUT}")
 
     shallow, steep = sorted(map(abs, ray_slopes(activation)))
-    with np.errstate(divide="ignore"):  # a zero factor is -inf: the output is 0
-        log_gains = np.log(ensemble.c_w)
-        log_gains[0] += np.logaddexp.reduce(2 * np.log(abs(inputs[0])))
-        log_gains[0] -= np.log(ensemble.widths[0])
-        log_gains[1:] += 2 * np.log(steep)
-    return ExactLaw(ensemble, float(shallow / steep) if steep else 1.0, log_gains)
+    largest, log_steep = float(abs(inputs).max()), _log(steep)
+    row = inputs[0] / (largest or 1.0)  # Its square stays in range.
+    log_gains = np.array([_log(c_w) + 2 * log_steep for c_w in ensemble.c_w])
+    log_gains[0] = _log(ensemble.c_w[0]) + 2 * _log(largest) + _log(row.dot(row) / row.size)
+    return ExactLaw(ensemble, shallow / steep if steep else 1.0, log_gains)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,13 +167,9 @@ class ExactLaw:
             raise ValueError(f"k must be at most {_MAX_ORDER}, got {order}")
         if order == 0 or order % 2 or self._is_zero:
             return float(order == 0)
-        power = order // 2
-        widths, index = np.unique(self._hidden, return_inverse=True)
-        gaussian = _log_mean_square_moment(np.ones(1), 1.0, power)
-        hidden = _log_mean_square_moment(widths, self._slope_ratio, power)[index]
-        log_moments = np.cumsum(power * self._log_gains + np.append(gaussian, hidden))
-        _require_range(log_moments, f"E[z^{order}]")
-        return float(np.exp(log_moments[-1]))
+        logs = log_moments(self._log_gains, self._hidden, self._slope_ratio, order // 2)
+        _require_range(logs, f"E[z^{order}]")
+        return math.exp(logs[-1])
 
     @cached_property
     def _hidden(self) -> Array:
@@ -181,7 +177,7 @@ class ExactLaw:
 
     @property
     def _is_zero(self) -> bool:
-        return bool(self._log_gains.min() == -np.inf)
+        return -math.inf in self._log_gains.tolist()
 
     @cached_property
     def _log_alive(self) -> float:
@@ -202,7 +198,7 @@ class ExactLaw:
                 f"{self.ensemble.activation.name}, whose slopes are in the ratio "
                 f"{self._slope_ratio:g}; .moment is exact, and for the rest {_WAY_OUT}"
             )
-        return ChiSquaredProduct(self._hidden, gated=self._slope_ratio == 0)
+        return ChiSquaredProduct(self._hidden.tolist(), gated=self._slope_ratio == 0)
 
     def _invert(self, size: Array, *, tail: bool) -> Array:
         """The log density or log ``sf`` at ``size > 0``, given that the output is not 0."""
@@ -221,31 +217,15 @@ class ExactLaw:
         return np.minimum(tail, 0.5) * np.exp(self._log_alive)
 
 
-def _log_mean_square_moment(widths: Array, slope_ratio: float, power: int) -> Array:
-    """``log E[(Σ_j σ(u_j)² / n)^p]`` at each width ``n``, for slopes 1 and ``slope_ratio``.
-
-    With ``1 + g(t) = E[exp(t σ²)]`` the sum has the generating function
-    ``Σ_r binom(n, r) g(t)^r``. Every term is positive, so nothing cancels.
-    """
-    orders = np.arange(1, power + 1)
-    # The coefficients E[σ^2r] / r! of g, each over 2^r to keep it below 1.
-    series = np.cumprod(1 - 0.5 / orders) * (1 + slope_ratio ** (2 * orders)) / 2
-    log_coefficients, log_size, product = np.empty(power), 0.0, np.ones(1)
-    for r in orders:  # product holds g^r / t^r, up to the order that is still needed
-        product = np.convolve(product, series)[: power - r + 1]
-        log_size += np.log(product[0])
-        product /= product[0]
-        log_coefficients[r - 1] = log_size + np.log(product[-1])
-    with np.errstate(divide="ignore"):  # binom(n, r) = 0 for r > n
-        steps = np.log(np.maximum(widths[:, None] - orders + 1, 0) / orders)
-    log_sum = np.logaddexp.reduce(steps.cumsum(axis=1) + log_coefficients, axis=1)
-    return log_sum + special.gammaln(power + 1) + power * np.log(2 / widths)
+def _log(factor: float) -> float:
+    """A zero factor is -inf: the output is 0."""
+    return math.log(factor) if factor else -math.inf
 
 
 def _require_range(log_values: Array, what: str) -> None:
     """Raise unless the last of these per-layer values is a normal float64."""
-    in_range = (_LOG_RANGE[0] < log_values) & (log_values < _LOG_RANGE[1])
-    if not in_range[-1]:
+    if not _LOG_RANGE[0] < log_values[-1] < _LOG_RANGE[1]:
+        in_range = (_LOG_RANGE[0] < log_values) & (log_values < _LOG_RANGE[1])
         layer = 1 + len(in_range) - np.argmax(np.append(in_range[::-1], True))
         raise ArithmeticError(
             f"{what} is about 1e{log_values[-1] / np.log(10):+.0f}: it leaves the range "

@@ -9,18 +9,20 @@ cancels, so even a far tail keeps its relative accuracy. Points with nearby sadd
 share one line, on which the trapezoid rule converges geometrically.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._arguments import Array, Indices
+from .._jit.gamma import Complex, fourier_sums
 from .gamma_product import ChiSquaredProduct
 
 _LOG_TOLERANCE = -34.0  # for aliasing and truncation, relative to the integrand's peak
 _WORTH_MOVING = 3.0  # log of the cancellation that pays for another line
 _LOG_UNDERFLOW = -1500.0  # still 0 after dividing by the smallest float
+_BLOCK = 512  # terms or points in one compiled call, which keeps them in the cache
 
 
 def invert(law: ChiSquaredProduct, y: Array, *, tail: bool) -> Array:
@@ -43,11 +45,8 @@ class _Transform:
     def pole(self) -> float:
         return 0.0 if self.tail else self.law.pole
 
-    def log(self, s: Array) -> Array:
-        return self.law.log_moment(s) - (np.log(s) if self.tail else 0)
-
-    def ratio(self, c: float, t: Array) -> NDArray[np.complex128]:
-        return self.law.moment_ratio(c, t) * (c / (c + 1j * t) if self.tail else 1)
+    def log(self, s: float) -> float:
+        return self.law.log_moment(s) - (math.log(s) if self.tail else 0)
 
 
 class _Line:
@@ -57,8 +56,8 @@ class _Line:
         self.c = c
         self.clearance = c - transform.pole
         step = self.clearance / 16
-        left, self.log_peak, right = transform.log(c + step * np.arange(-1, 2))
-        self.width = step / np.sqrt(left - 2 * self.log_peak + right)
+        left, self.log_peak, right = map(transform.log, (c - step, c, c + step))
+        self.width = step / math.sqrt(left - 2 * self.log_peak + right)
 
     def log_bound(self, y: Array) -> Array:
         return self.log_peak - self.c * y
@@ -74,8 +73,9 @@ def _lines(transform: _Transform, y: Array) -> Iterator[tuple[_Line, Indices]]:
         for direction in directions:
             room = line.clearance / 2 if direction < 0 else np.inf
             beside = _Line(transform, line.c + direction * min(4 * line.width, room))
-            moves = line.log_bound(y[points]) - beside.log_bound(y[points]) > _WORTH_MOVING
-            if moves.any():
+            gain = (beside.c - line.c) * y[points]
+            moves = gain > _WORTH_MOVING + beside.log_peak - line.log_peak
+            if np.count_nonzero(moves):
                 pending.append((beside, points[moves], (direction,)))
                 points = points[~moves]
         if len(points):
@@ -86,13 +86,7 @@ def _integrate(transform: _Transform, line: _Line, y: Array) -> Array:
     step = 2 * np.pi / _period(transform, line, y)
     terms = _terms(transform, line, step)
     terms[0] /= 2  # negative t gives the complex conjugate
-    # With n = Ba + b, exp(-inθ) factorises: 2√n exponentials a point instead of n.
-    block = int(np.sqrt(len(terms))) + 1
-    table = np.pad(terms, (0, block**2 - len(terms))).reshape(block, block)
-    sums = []
-    for chunk in np.array_split(y, 1 + len(y) * block // 2**15):
-        phases = -1j * step * np.outer(chunk, np.arange(block))
-        sums.append(np.vecdot(np.exp(-block * phases), np.exp(phases) @ table.T).real)
+    sums = [fourier_sums(terms, step * y[i : i + _BLOCK]) for i in range(0, len(y), _BLOCK)]
     return line.log_bound(y) + np.log(np.concatenate(sums) * step / np.pi)
 
 
@@ -101,17 +95,23 @@ def _period(transform: _Transform, line: _Line, y: Array) -> float:
 
     A step ``2π / period`` adds to the answer at ``y`` those at ``y ± period``.
     """
-    reach = line.width * np.array([2.0, 4.0, 8.0, 16.0])
-    shifts = np.stack([-np.minimum(reach, 0.9 * line.clearance), reach])
-    rises = transform.log(line.c + shifts.ravel()).reshape(2, -1) - line.log_peak
-    rises -= shifts * np.array([[y.max()], [y.min()]])
-    return float(((rises - _LOG_TOLERANCE) / abs(shifts)).min(axis=1).max())
+
+    def distance(shift: float, point: float) -> float:
+        rise = transform.log(line.c + shift) - line.log_peak - shift * point
+        return (rise - _LOG_TOLERANCE) / abs(shift)
+
+    reach, low, high = [line.width * k for k in (2, 4, 8, 16)], float(y.min()), float(y.max())
+    left = min(distance(-r, high) for r in {min(r, 0.9 * line.clearance) for r in reach})
+    return max(left, min(distance(r, low) for r in reach))
 
 
-def _terms(transform: _Transform, line: _Line, step: float) -> NDArray[np.complex128]:
+def _terms(transform: _Transform, line: _Line, step: float) -> Complex:
     """The transform at ``t = 0, step, ...`` over its peak, until it has died away."""
-    terms = transform.ratio(line.c, step * np.arange(8 + int(9 * line.width / step), dtype=float))
-    while abs(terms[-4:]).max() > np.exp(_LOG_TOLERANCE):
-        more = len(terms) + np.arange(64 + len(terms) // 2, dtype=float)
-        terms = np.concatenate([terms, transform.ratio(line.c, step * more)])
-    return terms
+    ratio = transform.law.moment_ratio(line.c)
+    blocks: list[Complex] = []
+    start, count = 0, 8 + int(9 * line.width / step)
+    while not blocks or max(map(abs, blocks[-1][-4:].tolist())) > math.exp(_LOG_TOLERANCE):
+        t = np.arange(start, start := start + min(count, _BLOCK)) * step
+        blocks.append(ratio(t) * (line.c / (line.c + 1j * t)) if transform.tail else ratio(t))
+        count = 48 + start // 8
+    return np.concatenate(blocks)
