@@ -11,34 +11,81 @@ Array = NDArray[np.float64]
 # How many of the largest terms the tail exponent is estimated from.
 _TAIL_TERMS = 64
 
+_BLOCK = 128  # Networks that are solved for together.
+
+
+@summing_kernel
+def log_densities(white: Array, log_peak: float) -> Array:
+    """Return log_peak − |row|² / 2 for each row."""
+    out = np.empty(len(white))
+    for i in range(len(white)):
+        square = 0.0
+        for k in range(white.shape[1]):
+            square += white[i, k] * white[i, k]
+        out[i] = log_peak - square / 2 if square < np.inf else -np.inf  # NaN is from overflow.
+    return out
+
 
 @kernel
-def _solve_squares(roots: Array, z: Array, work: Array, out: Array) -> None:
-    """Set out[k] to |R_k⁻¹ z|², for lower-triangular roots (m, m, count) and z (m, n)."""
-    m, _, count = roots.shape
-    out.fill(0.0)
-    for neuron in range(z.shape[1]):
+def packed(roots: Array, unit_rows: bool) -> Array:
+    """Lay out lower triangles (count, m, m) as (blocks, entries, _BLOCK), with pivots inverted.
+
+    With networks on the last axis, loops run over them in SIMD lanes.
+    """
+    count, m, _ = roots.shape
+    out = np.zeros((-(-count // _BLOCK), m * (m + 1) // 2, _BLOCK))
+    for network in range(count):
+        block, k, entry = network // _BLOCK, network % _BLOCK, 0
         for a in range(m):
-            row, target = work[a], z[a, neuron]
-            for k in range(count):
-                row[k] = target
+            length = 1.0
+            if unit_rows:
+                top, square = 1e-300, 0.0
+                for b in range(a + 1):
+                    top = max(top, abs(roots[network, a, b]))
+                for b in range(a + 1):
+                    square += (roots[network, a, b] * (1 / top)) ** 2
+                length = top * np.sqrt(square)
             for b in range(a):
-                for k in range(count):
-                    row[k] -= roots[a, b, k] * work[b, k]
-            for k in range(count):
-                row[k] /= roots[a, a, k]
-                out[k] += row[k] * row[k]
-    for k in range(count):
-        out[k] = out[k] if out[k] < np.inf else np.inf  # NaN comes only from overflow
+                out[block, entry + b, k] = roots[network, a, b] / length
+            out[block, entry + a, k] = length / roots[network, a, a]
+            entry += a + 1
+    return out
+
+
+@kernel
+def _solve_squares(roots: Array, points: Array, out: Array) -> None:
+    """Set out[i] to each |R⁻¹ z_i|², for roots as `packed` gives them and points (count, m, n)."""
+    count, m, neurons = points.shape
+    work = np.empty((m, _BLOCK))
+    for task in range(len(roots) * count):
+        block, i = task // count, task % count  # A block stays in the cache for all the points.
+        for k in range(_BLOCK):
+            out[i, block, k] = 0.0
+        for neuron in range(neurons):
+            first = 0  # Leading zeros stay zero, which saves two thirds of an inverse.
+            while first < m and points[i, first, neuron] == 0:
+                first += 1
+            for a in range(first, m):
+                entry, target = a * (a + 1) // 2, points[i, a, neuron]
+                for k in range(_BLOCK):
+                    work[a, k] = target
+                for b in range(first, a):
+                    for k in range(_BLOCK):
+                        work[a, k] -= roots[block, entry + b, k] * work[b, k]
+                for k in range(_BLOCK):
+                    value = work[a, k] * roots[block, entry + a, k]
+                    work[a, k] = value
+                    out[i, block, k] += value * value
+        for k in range(_BLOCK):  # NaN comes only from overflow.
+            out[i, block, k] = out[i, block, k] if out[i, block, k] < np.inf else np.inf
 
 
 @kernel
 def inverse_norms(roots: Array) -> Array:
-    """Return the Frobenius norm of the inverse of each root, inf if it has none."""
-    m, _, count = roots.shape
-    squares = np.empty(count)
-    _solve_squares(roots, np.eye(m), np.empty((m, count)), squares)
-    return np.sqrt(squares)
+    """Return the Frobenius norm of each root's inverse once its rows have unit length, or inf."""
+    squares, m = np.empty((1, -(-len(roots) // _BLOCK), _BLOCK)), roots.shape[1]
+    _solve_squares(packed(roots, True), np.eye(m).reshape(1, m, m), squares)
+    return np.sqrt(squares.ravel()[: len(roots)])
 
 
 @summing_kernel
@@ -63,8 +110,16 @@ def _describe(terms: Array, log_unit: float, size: int, out: Array) -> None:
     out[3] = 0.0
     # A heavy tail matters only if the largest term stands out from the scatter.
     if count > _TAIL_TERMS and mean < 0.1 and scatter < 20:
-        top = np.partition(terms, count - _TAIL_TERMS - 1)[count - _TAIL_TERMS - 1 :]
-        out[3] = np.log(top[1:] / top[0]).mean()
+        top = np.zeros(_TAIL_TERMS + 1)  # ascending
+        for term in terms:
+            if term > top[0]:
+                k = 0
+                while k < _TAIL_TERMS and top[k + 1] < term:
+                    top[k] = top[k + 1]
+                    k += 1
+                top[k] = term
+        for k in range(_TAIL_TERMS):
+            out[3] += np.log(top[k + 1] / top[0]) / _TAIL_TERMS
 
 
 @kernel
@@ -87,15 +142,18 @@ def _undescribed(points: int) -> Array:
 
 
 @kernel
-def average_densities(roots: Array, log_peaks: Array, size: int, points: Array) -> Array:
-    """Describe the mean of exp(log_peak − |R⁻¹ z|² / 2) at each z, as (points, 4)."""
-    m, _, count = roots.shape
-    out = _undescribed(len(points))
-    work, terms = np.empty((m, count)), np.empty(count)
+def average_densities(
+    roots: Array, log_peaks: Array, neurons: int, size: int, points: Array
+) -> Array:
+    """Describe the mean of exp(neurons log_peak − |R⁻¹ z|² / 2) at each z, as (points, 4)."""
+    count, group = len(log_peaks), min(len(points), points.shape[1], 16)
+    out, squares = _undescribed(len(points)), np.empty((group, len(roots), _BLOCK))
     for i in range(len(points)):
-        _solve_squares(roots, points[i], work, terms)
+        if i % group == 0:
+            _solve_squares(roots, points[i : i + group], squares)
+        terms = squares[i % group].reshape(len(roots) * _BLOCK)[:count]
         for k in range(count):
-            terms[k] = log_peaks[k] - 0.5 * terms[k]
+            terms[k] = neurons * log_peaks[k] - 0.5 * terms[k]
         largest = _largest(terms)
         if largest > -np.inf:
             for k in range(count):

@@ -40,7 +40,7 @@ def certain_variances(ensemble: Ensemble, inputs: Array) -> tuple[Mask, Mask]:
 def require_variances_in_range(variances: Array, nonzero: Mask, first_layer: int) -> None:
     """Refuse variances (layers, m) that are not 0, but too large or small to be accurate."""
     lost = nonzero & ~((variances > 1e-295) & (variances < 1e300))
-    if lost.any():
+    if np.count_nonzero(lost):
         raise ArithmeticError(
             f"the variance of layer {first_layer + lost.any(axis=1).argmax()} is beyond the range "
             "of float64; rescale x, or move c_w towards its critical value"

@@ -99,4 +99,5 @@ def at_points(
     total = np.size(trusted)
     if doubtful := total - np.count_nonzero(trusted):
         warn_unreliable(f"{method} at {doubtful:,} of {total:,} points", size, 2)
-    return Estimate(value, np.where(trusted, stderr, np.inf))
+        stderr = np.where(trusted, stderr, np.inf)
+    return Estimate(value, stderr)

@@ -1,6 +1,7 @@
 """The Gaussian law of one layer, given what enters it."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,6 +18,8 @@ from .._arguments import (
     distinct_rows,
     require_memory,
 )
+from .._jit.mixture import log_densities
+from .._threads import one_blas_thread
 from ..ensemble import Ensemble, as_ensemble
 from .degeneracy import degenerate, rank_limit, require_variances_in_range, why_singular
 from .metric import Metric
@@ -24,6 +27,8 @@ from .mixture import RESOLUTION, as_points
 from .sampler import sample
 
 __all__ = ["GaussianLaw", "first_layer", "next_layer"]
+
+_LARGEST_UNTHREADED = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +70,8 @@ class GaussianLaw:
         *shape, m, neurons = points.shape
         whiten, log_peak = self._whitening
         with np.errstate(over="ignore", invalid="ignore"):
-            white = (points.mT.reshape(-1, m) @ whiten).reshape(*shape, neurons * m)
-            squares = np.einsum("...i,...i", white, white)
-        return neurons * log_peak - np.fmin(squares, np.inf) / 2  # NaN comes only from overflow.
+            white = points.mT.reshape(-1, m).dot(whiten)
+        return log_densities(white.reshape(-1, neurons * m), neurons * log_peak).reshape(shape)[()]
 
     def sample(self, size: int, rng: Seed = None) -> Array:
         """Draw the whole layer `size` times, as (size, m, width). G may be singular."""
@@ -83,13 +87,16 @@ class GaussianLaw:
     @cached_property
     def _whitening(self) -> tuple[Array, float]:
         """Give R⁻ᵀ, for a root R of G, and the log density of one neuron at 0."""
-        deviations = np.sqrt(self.covariance.diagonal())
-        if len(deviations) <= rank_limit(self._ensemble, self.layer) and deviations.all():
+        deviations = np.sqrt(self.covariance.diagonal())[:, None]
+        m = len(deviations)
+        if np.count_nonzero(deviations) == m <= rank_limit(self._ensemble, self.layer):
             root = self._metric.triangular().rows[0]
-            inverse, singular = dtrtri((root / deviations[:, None]).T)
+            # Once woken, the threads of SciPy's BLAS would spin against those of NumPy's.
+            with one_blas_thread() if m > _LARGEST_UNTHREADED else nullcontext():
+                inverse, singular = dtrtri((root / deviations).T, overwrite_c=True)
             if not singular and dlange("F", inverse) < 1 / RESOLUTION:
-                log_peak = -np.log(math.sqrt(2 * math.pi) * root.diagonal()).sum()
-                return inverse / deviations[:, None], log_peak
+                log_determinant = math.fsum(map(math.log, root.diagonal().tolist()))
+                return inverse / deviations, -log_determinant - m * math.log(2 * math.pi) / 2
         reason = why_singular(self._alone(), *distinct_rows(self._metric.rows[0]))
         raise degenerate(
             reason or "its inputs are linearly dependent, to working precision",
@@ -163,11 +170,12 @@ def _law(ensemble: Ensemble, signal: Array, layer: int) -> GaussianLaw:
     distinct, index = distinct_rows(signal)
     with np.errstate(over="ignore", invalid="ignore"):
         rows = scale * distinct
-        covariance = rows @ rows.T + c_b
-    nonzero = np.logical_and(distinct.any(axis=1), c_w > 0)
-    require_variances_in_range(covariance.diagonal()[None], nonzero, layer)
+        covariance = rows.dot(rows.T) + c_b
+    if c_w > 0:
+        nonzero = np.logical_or.reduce(distinct, axis=1)
+        require_variances_in_range(covariance.diagonal()[None], nonzero, layer)
     if len(distinct) < m:
         covariance = covariance[np.ix_(index, index)]
     covariance.flags.writeable = False
-    metric = Metric(distinct[None, index], scale, math.sqrt(c_b))
+    metric = Metric(distinct.take(index, axis=0)[None], scale, math.sqrt(c_b))
     return GaussianLaw(layer, ensemble.widths[layer], covariance, ensemble, metric)

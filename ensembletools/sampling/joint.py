@@ -31,7 +31,7 @@ class Joint:
         apart = separation(roots)
         regular = apart > RESOLUTION
         self._singular = self._size - int(regular.sum())
-        self._mixture = Mixture(roots[regular], self._size)
+        self._mixture = Mixture(roots[regular] if self._singular else roots, self._size)
         barely = regular & (apart < 10 * RESOLUTION)
         self._barely = Mixture(roots[barely], self._size) if barely.any() else None
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import Array, as_real_array
-from .._jit.mixture import average_densities, inverse_norms
+from .._jit.mixture import average_densities, inverse_norms, packed
 from .degeneracy import Mask
 from .estimate import MIN_EFFECTIVE_NETWORKS
 
@@ -38,10 +38,7 @@ def separation(roots: Array) -> Array:
     This is the least singular value, within a factor √m, once every row has been given
     unit length, so an input that is merely small does not count as singular.
     """
-    largest = np.abs(roots).max(axis=2, keepdims=True)
-    rows = roots / np.where(largest > 0, largest, 1)
-    rows /= np.maximum(np.linalg.norm(rows, axis=2, keepdims=True), 1)
-    return 1 / inverse_norms(np.ascontiguousarray(rows.transpose(1, 2, 0)))
+    return 1 / inverse_norms(np.ascontiguousarray(roots))
 
 
 def average_at(
@@ -59,7 +56,7 @@ def average_at(
     step = 1 + _WORK_BETWEEN_INTERRUPTS // (1 + work)
     results = np.empty((len(points), 4))
     for start in range(0, len(points), step):
-        results[start : start + step] = kernel(np.array(points[start : start + step], order="C"))
+        results[start : start + step] = kernel(points[start : start + step].copy())
     value, stderr, effective, exponent = results.T.reshape(4, *shape)
     tame = (exponent <= _MAX_TAIL_EXPONENT) | (log_reach < value + np.log(stderr + 1e-300))
     return value, stderr, tame & (effective >= MIN_EFFECTIVE_NETWORKS)
@@ -70,10 +67,9 @@ class Mixture:
 
     def __init__(self, roots: Array, size: int) -> None:
         self._size = size
-        # With networks on the last axis, the compiled loops run over them in SIMD lanes.
-        self._roots = np.ascontiguousarray(roots.transpose(1, 2, 0))
-        pivots = np.abs(roots.diagonal(axis1=1, axis2=2))
-        self._log_peaks = -np.log(np.sqrt(2 * np.pi) * pivots).sum(axis=1)
+        self._roots = packed(np.ascontiguousarray(roots), False)
+        pivots = np.abs(roots.diagonal(axis1=1, axis2=2).T, order="C")
+        self._log_peaks = -np.log(np.sqrt(2 * np.pi) * pivots).sum(axis=0)
 
     def log_density(
         self, points: Array, log_reach: ArrayLike = np.inf
@@ -84,7 +80,7 @@ class Mixture:
         if neurons > 2 * m:
             # The density depends on z only through z zᵀ, which m columns can carry.
             flat = np.matrix_transpose(np.linalg.qr(flat.mT, mode="r"))
-        kernel = partial(average_densities, self._roots, neurons * self._log_peaks, self._size)
+        kernel = partial(average_densities, self._roots, self._log_peaks, neurons, self._size)
         return average_at(
             kernel, flat, points.shape[:-2], self._roots.size * flat.shape[2], log_reach
         )
