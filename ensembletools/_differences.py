@@ -1,23 +1,19 @@
 """What sampling a bare function reveals: the scale on which it bends, and its slope."""
 
 from collections.abc import Callable, Sequence
-from math import comb
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
 from ._arguments import Array
+from ._jit import stencils
 from ._memo import per_activation
 
 Function = Callable[[Array], Array]
 
 _OCTAVES: Array = np.exp2(np.arange(-40.0, 41))
 _TANH_BEND = 1 - np.tanh(2) / (2 * np.tanh(1))
-
-# A one-sided stencil of eight points: the derivative, and the highest difference as its error.
-_OFFSETS = np.arange(8.0)[:, None]
-_SLOPE = np.array([(-1) ** (j + 1) * comb(7, j) / j for j in range(1, 8)])
-_ROUGHNESS = np.array([(-1.0) ** j * comb(7, j) for j in range(1, 8)])
 
 
 @per_activation
@@ -51,11 +47,21 @@ def own_scale(function: Function) -> float:
             past = np.argmax(bend > level)
 
             def excess(t: float, at: float = z[past], to: float = reference) -> float:
-                return float(np.nan_to_num(abs(doubling(np.array([t * at]))[0] / to - 1)))
+                return float(min(np.fmax(abs(doubling(np.array([t * at]))[0] / to - 1), 0), 1e308))
 
             fraction = brentq(lambda t, level=level: excess(t) - level, 0.5, 1, xtol=1e-15)
             scales.append(abs(fraction * z[past]))
     return float(min(scales or onsets or [1.0]))
+
+
+@per_activation
+def _resolution(function: Function) -> tuple[float, float, bool]:
+    """The function's own scale, its size there, and whether it computes in float32."""
+    scale = own_scale(function)
+    probe = np.nan_to_num(function(scale * np.array([-1.1, 1.1])), posinf=0.0, neginf=0.0)
+    bits = np.frexp(probe)[0] * 2**24
+    is_single = np.all(bits % 1 == 0) and np.any(bits % 2**10)  # and not just round numbers
+    return scale, float(np.abs(probe).max()), bool(is_single)
 
 
 def numerical_derivative(function: Function, z: Array, kinks: Sequence[float]) -> Array:
@@ -64,33 +70,24 @@ def numerical_derivative(function: Function, z: Array, kinks: Sequence[float]) -
     The stencil points right, or left if it would meet 0 or one of the `kinks`. It shrinks until the
     function is a polynomial on it, which also draws it clear of kinks that were not declared.
     """
-    points, scale = z.ravel(), own_scale(function)
-    probe = np.nan_to_num(function(scale * np.array([-1.1, 1.1])), posinf=0.0, neginf=0.0)
-    bits = np.frexp(probe)[0] * 2**24
-    is_single = np.all(bits % 1 == 0) and np.any(bits % 2**10)  # float32, and not round numbers
+    scale, size, is_single = _resolution(function)
     precision, share = (1e-5, 1 / 16) if is_single else (3e-14, 1 / 256)
-    step = np.ldexp(0.5, np.frexp(share * np.maximum(scale, np.abs(points) / 64))[1])
-    corners = np.array([-np.inf, *sorted({0.0, *kinks}), np.inf])
-    after = np.searchsorted(corners[1:-1], points, side="right")
 
-    result, doubt = np.full(points.size, np.nan), np.full(points.size, np.inf)
-    pending = np.arange(points.size)
-    with np.errstate(all="ignore"):
-        room = np.minimum(8 * step, points - corners[after])
-        step[corners[after + 1] - points < room] *= -1
-        for _ in range(14):
-            here = points[pending]
-            values = function(here + step * _OFFSETS)
-            rises = values[1:] - values[0]
-            slope, roughness = _SLOPE @ rises / step, np.abs(_ROUGHNESS @ rises)
-            # A formula such as z - tanh(z) rounds like its terms, however small their difference.
-            rounding = precision * (np.abs(probe).max() + np.abs(values[0]) + np.abs(slope * here))
-            smooth = roughness <= 1e-11 * np.abs(slope * step) + rounding
-            error = roughness / np.abs(step)
-            better = smooth | (error < doubt[pending])
-            result[pending[better]], doubt[pending[better]] = slope[better], error[better]
-            again = ~smooth & (np.abs(step) > 1e-15 * np.abs(here))
-            if not again.any():
-                break
-            pending, step = pending[again], step[again] / 8
-    return result.reshape(z.shape)[()]
+    def attempt(points: Array, steps: Array) -> Any:
+        values = np.ascontiguousarray(function(stencils.places(points, steps)))
+        return stencils.assess(values, points, steps, size, precision)
+
+    points = z.flatten()
+    steps = stencils.first_steps(points, np.array([0.0, *kinks]), scale, share)
+    result, doubt = attempt(points, steps)
+    pending = doubt.nonzero()[0]
+    for _ in range(13):
+        pending = pending[np.abs(steps[pending]) > 1e-15 * np.abs(points[pending])]
+        if not pending.size:
+            break
+        steps[pending] /= 8
+        slope, error = attempt(points[pending], steps[pending])
+        better = error < np.fmin(doubt[pending], np.inf)
+        result[pending[better]], doubt[pending[better]] = slope[better], error[better]
+        pending = pending[error != 0]
+    return np.where(doubt < np.inf, result, np.nan).reshape(z.shape)[()]

@@ -19,7 +19,7 @@ from .moments import (
     slope_square,
     slope_square_at_zero,
 )
-from .scan import dense_grid, scan, sign_changes, solve
+from .scan import dense_scan, sign_changes, solve
 
 __all__ = ["CriticalPoint", "critical_points", "edge_of_chaos"]
 
@@ -79,9 +79,7 @@ def critical_points(activation: ActivationLike) -> tuple[CriticalPoint, ...]:
 def _survey(activation: Activation) -> Array:
     """Rows K, ⟨σ²⟩, d⟨σ²⟩/dK and ⟨σ′²⟩, at the variances where they can be computed."""
     slope_square(activation, own_scale(activation) ** 2)  # fails early if σ′ is of no use
-    table = np.array(scan(activation)[:3])
-    low, high = dense_grid(activation)[[0, -1]]
-    table = table[:, (low <= table[0]) & (table[0] <= high)]
+    table = dense_scan(activation)[:3]
     slopes = slope_square(activation, table[0], strict=False)
     # Failure is expected at the ends, from rounding or overflow. In between it is a fault of σ.
     inside = (table[0] > 1e-2 * own_scale(activation) ** 2) & (table[0] < table[0, -1] / 4)

@@ -1,6 +1,7 @@
 """A survey of ⟨σ²⟩ over every scale of K, made once per activation, that brackets the roots."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import exp, log
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Scan(NamedTuple):
     noise: Array  # in `square`, from a function that cancels near 0, such as exp(z) - 1
 
 
-def dense_grid(activation: Activation) -> Array:
+def _dense_grid(activation: Activation) -> Array:
     """Variances from far below the activation's own scale to far above it and its kinks."""
     scale = own_scale(activation)
     low, high = 1e-8 * scale**2, 1e4 * max([scale, *np.abs(activation.kinks)]) ** 2
@@ -48,19 +49,24 @@ def solve(function: Callable[[float], float], low: float, high: float) -> float:
     return float(low * exp(root))
 
 
+def _columns(activation: Activation, k: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.vstack([k, mean_square_derivatives(activation, k, strict=False)])
+
+
+@per_activation
+def dense_scan(activation: Activation) -> Array:
+    """Rows K, ⟨σ²⟩ and its two derivatives, where σ has features and they can be computed."""
+    table = _columns(activation, _dense_grid(activation))
+    return table[:, np.isfinite(table).all(axis=0)]
+
+
 @per_activation
 def scan(activation: Activation) -> Scan:
     """The survey. It ends where averages fail, as they do once a custom function overflows."""
-
-    def column(k: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return np.vstack([k, mean_square_derivatives(activation, k, strict=False)])
-
-    unit = own_scale(activation) ** 2
+    column, unit = partial(_columns, activation), own_scale(activation) ** 2
     gain = mean_square(activation, unit) / unit
-    k = dense_grid(activation)
-    dense = column(k)
-    dense = dense[:, np.isfinite(dense).all(axis=0)]
+    k, dense = _dense_grid(activation), dense_scan(activation)
     columns = [dense]
     for end, direction in ((k[0], -1.0), (k[-1], 1.0)):
         for decade in np.log10(end) + direction * _SPARSE:
