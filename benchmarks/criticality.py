@@ -87,6 +87,14 @@ def kernel_rows():
         seconds = best_time(partial(et.kernel, ensemble(activation), inputs(count)))
         yield Row("kernel", f"{name}, {count:,} inputs, depth {DEPTH}", seconds)
 
+    line = np.outer(np.linspace(-2, 2, 200), np.ones(16))
+    for name, network in [
+        ("custom, kinked", ensemble(hardtanh)),
+        ("tanh, C_W = 25", et.Ensemble([16] + [256] * DEPTH, "tanh", c_w=25.0, c_b=C_B)),
+    ]:
+        seconds = best_time(partial(et.kernel, network, line))
+        yield Row("kernel", f"{name}, 200 inputs on a line, depth {DEPTH}", seconds)
+
 
 def average(function, k):
     root = math.sqrt(k)
@@ -142,16 +150,25 @@ def rows():
     yield compare("phase", "tanh", ours, {scipy: scipy_phase}, "the peer seeks one fixed point")
     yield compare("phase", "tanh, 50 × 50 diagram", partial(diagram, "tanh"), {})
     yield compare("phase", "custom, 50 × 50 diagram", partial(diagram, np.tanh), {})
+    chaotic = partial(et.phase, "tanh", c_w=3.0, c_b=C_B)
+    yield compare("phase.correlation_depth", "tanh, chaos", lambda: chaotic().correlation_depth, {})
     yield compare(
         "edge_of_chaos", "tanh", partial(et.edge_of_chaos, "tanh", C_B), {scipy: scipy_edge}
+    )
+    yield compare(
+        "edge_of_chaos",
+        "custom GELU, first call",
+        lambda: et.edge_of_chaos(new_gelu(), 0.5),
+        {},
     )
     yield compare(
         "critical_points",
         "custom GELU, first call",
         lambda: et.critical_points(new_gelu()),
         {scipy: scipy_critical_points},
-        "the peer is given σ″",
+        "the peer is given σ″, and finds K* alone",
     )
     for count in (10, 100_000):
         ours = partial(et.recommend, [16] + [256] * 50, "gelu", inputs(count))
         yield compare("recommend", f"gelu, {count:,} inputs, depth 50", ours, {})
+    yield compare("recommend", "its text, gelu, depth 50", partial(repr, ours()), {})

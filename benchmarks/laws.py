@@ -87,6 +87,11 @@ def _numpy_sf(deviations, z):
     return terms.mean(axis=1), terms.std(axis=1)
 
 
+def _numpy_pdf(deviations, z):
+    terms = np.exp(-0.5 * (z[:, None] / deviations) ** 2) / (np.sqrt(2 * np.pi) * deviations)
+    return terms.mean(axis=1), terms.std(axis=1)
+
+
 def _numpy_logpdf(inverses, log_peaks, z):
     squares = (z @ z.mT).reshape(len(z), -1) @ inverses.reshape(len(inverses), -1).T
     terms = np.exp(log_peaks - squares / 2)
@@ -95,17 +100,30 @@ def _numpy_logpdf(inverses, log_peaks, z):
 
 def _evaluation_rows() -> Iterator[Row]:
     ensemble, x = _ensemble(64, 3), _inputs(3)
-    ours = partial(et.output_law, ensemble, x, rng=0, workers=1)
-    numpy = {"NumPy": lambda: list(_numpy_metrics(ensemble, x, 20_000))}
-    yield compare("`output_law`", "width 64, L = 3, m = 3, N = 20,000", ours, numpy)
+    for size in (100, 20_000):
+        ours = partial(et.output_law, ensemble, x, size, rng=0, workers=1)
+        numpy = {"NumPy": lambda size=size: list(_numpy_metrics(ensemble, x, size))}
+        yield compare("`output_law`", f"width 64, L = 3, m = 3, N = {size:,}", ours, numpy)
+    yield compare(
+        "`output_law` and `singular_mass`",
+        "width 64, L = 3, m = 3, N = 20,000",
+        lambda: ours().singular_mass,
+        {"NumPy": lambda: np.mean(np.linalg.matrix_rank(numpy["NumPy"]()[-1], hermitian=True) < 3)},
+    )
     law, metrics = ours(), numpy["NumPy"]()[-1]
     inverses, log_peaks = np.linalg.inv(metrics), -np.linalg.slogdet(2 * np.pi * metrics)[1] / 2
     for points in (1, 300):
         z, shape = 0.1 * _inputs(points, 3)[..., None], f"N = 20,000, z of length {points}"
         peer = {"NumPy": partial(_numpy_logpdf, inverses, log_peaks, z)}
         yield compare("`OutputLaw.logpdf`", f"m = 3, {shape}", partial(law.logpdf, z), peer)
-        peer = {"SciPy": partial(_numpy_sf, np.sqrt(metrics[:, 0, 0]), z[:, 0, 0])}
-        yield compare("`Marginal.sf`", shape, partial(law.marginal().sf, z[:, 0, 0]), peer)
+        deviations, line, marginal = np.sqrt(metrics[:, 0, 0]), z[:, 0, 0], law.marginal()
+        for method, name, peer in [
+            ("pdf", "NumPy", partial(_numpy_pdf, deviations, line)),
+            ("cdf", "SciPy", partial(_numpy_sf, deviations, -line)),
+            ("sf", "SciPy", partial(_numpy_sf, deviations, line)),
+        ]:
+            call = partial(getattr(marginal, method), line)
+            yield compare(f"`Marginal.{method}`", shape, call, {name: peer})
 
 
 def _gaussian_rows(m, points) -> Iterator[Row]:
@@ -128,6 +146,17 @@ def _gaussian_rows(m, points) -> Iterator[Row]:
         lambda: et.next_layer(ensemble, x, from_layer=1).logpdf(z[..., None]),
         {"SciPy": lambda: scipy(np.tanh(x))},
     )
+
+
+def _layer_sample_row(m, size) -> Row:
+    law = et.first_layer(et.Ensemble([256, 256, 1], "tanh", c_w=1.0), _inputs(m, 256))
+
+    def numpy():
+        normals = np.random.default_rng(0).standard_normal((size, m, 256))
+        return np.linalg.cholesky(law.covariance) @ normals
+
+    shape = f"width 256, m = {m}, N = {size:,}"
+    return compare("`GaussianLaw.sample`", shape, partial(law.sample, size, 0), {"NumPy": numpy})
 
 
 def _model_row(size) -> Row:
@@ -153,4 +182,5 @@ def rows() -> Iterator[Row]:
     yield from _evaluation_rows()
     for m, points in [(2, 1), (4, 100_000), (200, 1000)]:
         yield from _gaussian_rows(m, points)
+    yield from map(_layer_sample_row, (2, 50), (10, 1000))
     yield from map(_model_row, (100, 20_000))

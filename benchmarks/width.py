@@ -127,6 +127,9 @@ def rows() -> Iterator[Row]:
     yield exact_row("cdf", deep, many, quad, lambda: 1 - fourier_law(many, 100, 49, tail=True))
     yield exact_row("pdf", critical([10]), z, "SciPy Bessel sum", lambda: bessel_density(z, 10))
     few = z[::20]
+    mixed = critical(list(range(20, 320)))
+    shape = "relu, 300 different widths, 200 points"
+    yield compare("exact_law.pdf", shape, lambda: et.exact_law(mixed, [1.0]).pdf(z), {})
     yield exact_row(
         "pdf",
         critical([10] * 3, "linear"),
