@@ -12,6 +12,8 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
+from .elementary import at_most, gaussian, normal_tail
+from .instructions import polynomial
 from .options import inline, kernel, summing_kernel
 
 Array = NDArray[np.float64]
@@ -89,10 +91,10 @@ def ray_diagonal(gain: float, c: Array, signal: Array, variances: Array, squares
 
 @kernel
 def all_within(values: Array, low: float, high: float) -> bool:
-    inside = True
+    outside = 0
     for value in values.flat:
-        inside &= low <= value <= high
-    return inside
+        outside += not low <= value <= high
+    return not outside
 
 
 @kernel
@@ -275,20 +277,38 @@ def _close_gap(left: Array, right: Array, gap: float, sign: float) -> float:
     return total
 
 
-@summing_kernel
-def _mehler(left: Array, right: Array, c: float, powers: Array) -> tuple[float, float]:
-    """Σ a_n b_n c^n in blocks that vectorise, and the first power of c left out."""
-    powers[0], step = 1.0, c
-    for known in (1, 2, 4, 8, 16):
-        for n in range(known):
-            powers[known + n] = powers[n] * step
-        step *= step
-    total, power = 0.0, 1.0
-    for start in range(0, left.size, 32):
-        block, some_left, some_right = 0.0, left[start:], right[start:]
-        for n in range(powers.size):
-            block += some_left[n] * some_right[n] * powers[n]
-        total += power * block
+@kernel
+def blur_corners(places: Array, jumps: Array, z: Array, deviation: Array) -> Array:
+    """⟨ρ(z + deviation e)⟩ for ρ as in `theory.corners`, with a deviation for each column of z."""
+    total = np.zeros(z.shape)
+    for corner, place in enumerate(places):
+        a, b, c = jumps[corner, 0], jumps[corner, 1], jumps[corner, 2]
+        for i in range(len(z)):
+            for j in range(z.shape[1]):
+                past, spread = z[i, j] - place, deviation[j]
+                t = at_most(abs(past) / (spread + 1e-300), 30.0)
+                tail = normal_tail(t)
+                step = 1 - tail if past > 0 else tail
+                ramp = past * step + spread * gaussian(t, 0.5) * (1 / math.sqrt(2 * math.pi))
+                total[i, j] += (a + c * spread * spread) * step + (b + c * past) * ramp
+    return total
+
+
+@inline
+def _mehler(left: Array, a: int, right: Array, b: int, c: float) -> tuple[float, float]:
+    """Σ left[a, n] right[b, n] c^n, and the first power of c left out."""
+    total, power, step = 0.0, 1.0, ((c * c) ** 2) ** 2
+    for eighth in range(left.shape[1] // 8):
+        n = 8 * eighth
+        # fmt: off
+        terms = (
+            left[a, n] * right[b, n], left[a, n + 1] * right[b, n + 1],
+            left[a, n + 2] * right[b, n + 2], left[a, n + 3] * right[b, n + 3],
+            left[a, n + 4] * right[b, n + 4], left[a, n + 5] * right[b, n + 5],
+            left[a, n + 6] * right[b, n + 6], left[a, n + 7] * right[b, n + 7],
+        )
+        # fmt: on
+        total += power * polynomial(c, terms)
         power *= step
         if power < 1e-17:
             break
@@ -298,10 +318,10 @@ def _mehler(left: Array, right: Array, c: float, powers: Array) -> tuple[float, 
 @kernel
 def series_sums(left: Array, right: Array, first: Indices, second: Indices, gap: Array) -> Array:
     """Mehler's series Σ a_n b_n c^n for two different functions."""
-    sums, powers = np.empty(gap.size), np.empty(32)
+    sums = np.empty(gap.size)
     for pair in range(gap.size):
         c = math.copysign(1 - abs(gap[pair]), gap[pair])
-        sums[pair] = _mehler(left[first[pair]], right[second[pair]], c, powers)[0]
+        sums[pair] = _mehler(left, first[pair], right, second[pair], c)[0]
     return sums
 
 
@@ -318,12 +338,10 @@ def series_gaps(
 ) -> None:
     """Mehler's series Σ a_n b_n c^n, and its error. `tails` holds each Σ a_n² left out."""
     order = coefficients.shape[1]
-    powers = np.empty(32)
     for pair in range(gap.size):
         a, b, size = first[pair], second[pair], abs(gap[pair])
-        left, right = coefficients[a], coefficients[b]
         c = math.copysign(1 - size, gap[pair])
-        total, power = _mehler(left, right, c, powers)
+        total, power = _mehler(coefficients, a, coefficients, b, c)
         distance = 1 - abs(total)
         bound = power * math.sqrt(tails[a] * tails[b]) + 1e-15
         if distance < 1e-3:
@@ -331,6 +349,7 @@ def series_gaps(
             if close_bound < 1e-5:  # no jump, so the terms left out vanish with the distance
                 close_bound *= min(1.0, 4 * order * (size + (log_root[a] - log_root[b]) ** 2))
             if close_bound < bound:
+                left, right = coefficients[a], coefficients[b]
                 distance = _close_gap(left, right, gap[pair], math.copysign(1.0, total))
                 bound = close_bound
         result[pair], error[pair] = math.copysign(distance, total), bound

@@ -75,8 +75,9 @@ class GaussianLaw:
 
     def sample(self, size: int, rng: Seed = None) -> Array:
         """Draw the whole layer `size` times, as (size, m, width). G may be singular."""
-        return sample(self._alone(), self._metric.rows[0], size, rng=rng)
+        return sample(self._alone, self._metric.rows[0], size, rng=rng)
 
+    @cached_property
     def _alone(self) -> Ensemble:
         """Make a network of depth 1 out of this layer."""
         ensemble, k = self._ensemble, self.layer - 1
@@ -97,7 +98,7 @@ class GaussianLaw:
             if not singular and dlange("F", inverse) < 1 / RESOLUTION:
                 log_determinant = math.fsum(map(math.log, root.diagonal().tolist()))
                 return inverse / deviations, -log_determinant - m * math.log(2 * math.pi) / 2
-        reason = why_singular(self._alone(), *distinct_rows(self._metric.rows[0]))
+        reason = why_singular(self._alone, *distinct_rows(self._metric.rows[0]))
         raise degenerate(
             reason or "its inputs are linearly dependent, to working precision",
             "covariance and sample still work",

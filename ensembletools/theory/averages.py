@@ -57,9 +57,10 @@ def gaussian_average(
     """Average ``integrand(z, u, *args)`` over z = mean + sqrt(variance) u, with u ~ N(0, 1).
 
     `variance`, `mean`, `atol` and each of `args` broadcast to one shape, with one average per
-    entry. The integrand acts elementwise and returns one array, or a list of c arrays, which gives
-    the result a leading axis of length c. `kinks` holds, on its last axis, the values of z other
-    than 0 where the integrand is not smooth; those left out are found by bisection.
+    entry. The integrand gets z and u as (nodes, panels) and each of `args` as (panels,). It returns
+    one array like z, or a list of c, which gives the result a leading axis of length c. `kinks`
+    holds, on its last axis, the values of z other than 0 where the integrand is not smooth; those
+    left out are found by bisection.
 
     The error is typically 1e-14 of the average of |integrand|. If it may exceed 1e-6 of that plus
     1000 `atol` (the error allowed on one panel), the call raises `AccuracyError`, or gives NaN

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import polynomial
-from numpy.typing import ArrayLike
-from scipy.special import ndtr
 
 from .._arguments import Array
 from .._differences import own_scale
+from .._jit.kernel import blur_corners
 from .._memo import per_activation
 from ..activations import Activation
 from .averages import Panels, gaussian_average
@@ -27,16 +26,9 @@ class Corners(NamedTuple):
     places: Array
     jumps: Array
 
-    def blurred(self, z: Array, deviation: ArrayLike = 0.0) -> Array:
-        """The average of ρ(z + deviation e) over a standard normal e."""
-        total, deviation = np.zeros(z.shape), np.maximum(deviation, 1e-300)
-        for place, (a, b, c) in zip(self.places, self.jumps, strict=True):
-            past = z - place
-            t = np.clip(past / deviation, -30, 30)
-            step = ndtr(t)
-            ramp = past * step + deviation / np.sqrt(2 * np.pi) * np.exp(-0.5 * t * t)
-            total += (a + c * deviation**2) * step + (b + c * past) * ramp
-        return total
+    def __call__(self, z: Array) -> Array:
+        rho: Array = blur_corners(*self, z.reshape(1, -1), np.zeros(z.size))
+        return rho.reshape(z.shape)
 
     def products(self, activation: Activation, roots: tuple[Array, Array], gap: Array) -> Array:
         """⟨σ(z₁) ρ(z₂)⟩, or NaN, for two standard deviations and the gap of their correlation."""
@@ -48,7 +40,7 @@ class Corners(NamedTuple):
         kinks = np.hstack([np.tile(self.places, (gap.size, 1)), near.T])
 
         def integrand(z: Array, u: Array, slope: Array, spread: Array) -> Array:
-            return activation(z) * self.blurred(slope * u, spread)
+            return activation(z) * blur_corners(*self, slope * u, spread)
 
         return gaussian_average(integrand, roots[0] ** 2, slope, spread, kinks=kinks, strict=False)
 

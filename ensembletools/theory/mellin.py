@@ -111,7 +111,8 @@ def _terms(transform: _Transform, line: _Line, step: float) -> Complex:
     blocks: list[Complex] = []
     start, count = 0, 8 + int(9 * line.width / step)
     while not blocks or max(map(abs, blocks[-1][-4:].tolist())) > math.exp(_LOG_TOLERANCE):
-        t = np.arange(start, start := start + min(count, _BLOCK)) * step
+        stop = start + min(count, _BLOCK)
+        t: Array = step * np.arange(start, stop, dtype=np.float64)
         blocks.append(ratio(t) * (line.c / (line.c + 1j * t)) if transform.tail else ratio(t))
-        count = 48 + start // 8
+        start, count = stop, 48 + stop // 8
     return np.concatenate(blocks)

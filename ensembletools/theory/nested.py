@@ -45,7 +45,7 @@ def nested_gaps(activation: Activation, roots: tuple[Array, Array], gap: Array) 
     columns = roots[0] ** 2, slope, spread, *norms, rounding
     average = partial(gaussian_average, outer, *columns, kinks=kinks, atol=10 * rounding)
     minus, plus, _ = average()
-    if np.abs(minus + plus - whole).max() > 1e-7:  # a σ that is 0 except far in a tail
+    if np.abs(minus + plus - whole).max() > 1e-5:  # a σ that is 0 except far in a tail
         minus, plus, _ = average(tails=True)
     return np.where(minus <= plus, minus, -plus) / 2
 

@@ -1,8 +1,8 @@
 """Two-input averages ⟨σ(z₁)σ(z₂)⟩, as the map from correlations of z to correlations of σ(z).
 
 Each pair goes to the cheapest method whose own error estimate is small enough: a closed form,
-Mehler's series of growing order, the same with σ's corners taken out, and last a nested quadrature. Correlations are held as gaps, as
-`_jit.kernel` describes.
+Mehler's series of growing order, the same with σ's corners taken out, and last a nested
+quadrature. Correlations are held as gaps, as `_jit.kernel` describes.
 """
 
 from collections.abc import Callable, Iterator
@@ -155,7 +155,7 @@ class PairAverages:
         with np.errstate(all="ignore"):
             values = self._normalised(self.root[owner] * u, self.norm[owner])
             if rounded:
-                values -= self._corners.blurred(self.root[owner] * u) / self.norm[owner]
+                values -= self._corners(self.root[owner] * u) / self.norm[owner]
         weighted = values * np.exp(-0.5 * u * u) * (panels.width[:, None] / np.sqrt(2 * np.pi))
         weighted *= WEIGHTS
         starts = np.append(np.searchsorted(panels.owner, inputs), owner.size) * WEIGHTS.size
