@@ -12,6 +12,8 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
+from .elementary import at_most, gaussian, normal_tail
+from .instructions import polynomial
 from .options import inline, kernel, summing_kernel
 
 Array = NDArray[np.float64]
@@ -47,6 +49,54 @@ def _minus_plus(gap: float) -> tuple[float, float]:
     return (size, 2 - size) if math.copysign(1.0, gap) > 0 else (2 - size, size)
 
 
+@summing_kernel
+def _square(row: Array) -> float:
+    total = 0.0
+    for i in range(row.size):
+        total += row[i] * row[i]
+    return total
+
+
+@kernel
+def polar_rows(x: Array, c_w: float) -> tuple[Array, Array, Array]:
+    """Each row's direction, its C_W |x|² / n, and its root mean square.
+
+    Rows are first divided by their largest entry: squares cannot overflow, and parallel rows agree.
+    """
+    unit, signal, size = np.empty(x.shape), np.empty(len(x)), np.empty(len(x))
+    for a in range(len(x)):
+        top = 0.0
+        for i in range(x.shape[1]):
+            top = max(top, abs(x[a, i]))
+        for i in range(x.shape[1]):
+            unit[a, i] = x[a, i] / (top if top else 1.0)
+        total = _square(unit[a])
+        mean, inverse = total / x.shape[1], 1 / math.sqrt(max(total, 1.0))
+        signal[a], size[a] = c_w * top * mean * top, top * math.sqrt(mean)
+        for i in range(x.shape[1]):
+            unit[a, i] *= inverse
+    return unit, signal, size
+
+
+@kernel
+def ray_diagonal(gain: float, c: Array, signal: Array, variances: Array, squares: Array) -> None:
+    """Every layer's K and ⟨σ²⟩ = gain K, from the rows C_W and C_b of `c`."""
+    for a in range(signal.size):
+        variances[0, a] = c[1, 0] + signal[a]
+    for index in range(1, len(variances)):
+        for a in range(signal.size):
+            squares[index - 1, a] = gain * variances[index - 1, a]
+            variances[index, a] = c[1, index] + c[0, index] * squares[index - 1, a]
+
+
+@kernel
+def all_within(values: Array, low: float, high: float) -> bool:
+    outside = 0
+    for value in values.flat:
+        outside += not low <= value <= high
+    return not outside
+
+
 @kernel
 def input_gaps(unit: Array, cosine: Array, gap: Array) -> None:
     """Gaps between unit vectors, from their differences where the dot product has cancelled."""
@@ -63,11 +113,13 @@ def input_gaps(unit: Array, cosine: Array, gap: Array) -> None:
 
 
 @kernel
-def add_bias(gap: Array, bias: Array, weight: Array) -> None:
-    """Turn gaps of activations into gaps of the next preactivations, in place.
-
-    `bias` and `weight` are the square roots of the two shares of each input's variance.
-    """
+def add_bias(gap: Array, c_b: float, c_w: float, square: Array) -> None:
+    """Turn gaps of activations with mean squares `square` into the next layer's, in place."""
+    # The square roots of the shares of each variance that come from the biases and the weights.
+    bias, weight = np.empty(square.size), np.empty(square.size)
+    for a in range(square.size):
+        variance = c_b + c_w * square[a]
+        bias[a], weight[a] = math.sqrt(c_b / variance), math.sqrt(c_w * square[a] / variance)
     for a in range(bias.size):
         row = gap[a * (a - 1) // 2 :]
         for b in range(a):
@@ -191,20 +243,25 @@ def products_to_gaps(product: Array, norm: Array, first: Indices, second: Indice
 def hermite_coefficients(starts: Indices, u: Array, weighted: Array, coefficients: Array) -> None:
     """Sum `weighted` times each orthonormal Hermite polynomial, over each input's nodes."""
     root = np.sqrt(np.arange(coefficients.shape[1] + 1.0))
+    up, down = 1 / root[1:], root[:-1] / root[1:]
     for a in range(coefficients.shape[0]):
         nodes = u[starts[a] : starts[a + 1]]
         current = weighted[starts[a] : starts[a + 1]].copy()
         previous = np.zeros_like(current)
-        for n in range(coefficients.shape[1]):
-            up, down = 1 / root[n + 1], root[n] / root[n + 1]
-            total = 0.0
+        for n in range(0, coefficients.shape[1], 4):  # Four orders a pass, to stay in registers.
+            ups = up[n], up[n + 1], up[n + 2], up[n + 3]
+            downs = down[n], down[n + 1], down[n + 2], down[n + 3]
+            sum_0 = sum_1 = sum_2 = sum_3 = 0.0
             for k in range(nodes.size):
-                value = current[k]
-                total += value
-                current[k] = up * nodes[k] * value - down * previous[k]
-                previous[k] = value
-            # Symmetry makes many coefficients exactly 0, and chaos would amplify their rounding.
-            coefficients[a, n] = total if abs(total) > 1e-14 else 0.0
+                zero = current[k]
+                one = ups[0] * nodes[k] * zero - downs[0] * previous[k]
+                two = ups[1] * nodes[k] * one - downs[1] * zero
+                three = ups[2] * nodes[k] * two - downs[2] * one
+                current[k], previous[k] = ups[3] * nodes[k] * three - downs[3] * two, three
+                sum_0, sum_1, sum_2, sum_3 = sum_0 + zero, sum_1 + one, sum_2 + two, sum_3 + three
+            for i, total in enumerate((sum_0, sum_1, sum_2, sum_3)):
+                # Symmetry makes many coefficients exactly 0, and chaos would amplify rounding.
+                coefficients[a, n + i] = total if abs(total) > 1e-14 else 0.0
 
 
 @kernel
@@ -220,24 +277,52 @@ def _close_gap(left: Array, right: Array, gap: float, sign: float) -> float:
     return total
 
 
-@summing_kernel
-def _mehler(left: Array, right: Array, c: float, powers: Array) -> tuple[float, float]:
-    """Σ a_n b_n c^n in blocks that vectorise, and the first power of c left out."""
-    powers[0], step = 1.0, c
-    for known in (1, 2, 4, 8, 16):
-        for n in range(known):
-            powers[known + n] = powers[n] * step
-        step *= step
-    total, power = 0.0, 1.0
-    for start in range(0, left.size, 32):
-        block, some_left, some_right = 0.0, left[start:], right[start:]
-        for n in range(powers.size):
-            block += some_left[n] * some_right[n] * powers[n]
-        total += power * block
+@kernel
+def blur_corners(places: Array, jumps: Array, z: Array, deviation: Array) -> Array:
+    """⟨ρ(z + deviation e)⟩ for ρ as in `theory.corners`, with a deviation for each column of z."""
+    total = np.zeros(z.shape)
+    for corner, place in enumerate(places):
+        a, b, c = jumps[corner, 0], jumps[corner, 1], jumps[corner, 2]
+        for i in range(len(z)):
+            for j in range(z.shape[1]):
+                past, spread = z[i, j] - place, deviation[j]
+                t = at_most(abs(past) / (spread + 1e-300), 30.0)
+                tail = normal_tail(t)
+                step = 1 - tail if past > 0 else tail
+                ramp = past * step + spread * gaussian(t, 0.5) * (1 / math.sqrt(2 * math.pi))
+                total[i, j] += (a + c * spread * spread) * step + (b + c * past) * ramp
+    return total
+
+
+@inline
+def _mehler(left: Array, a: int, right: Array, b: int, c: float) -> tuple[float, float]:
+    """Σ left[a, n] right[b, n] c^n, and the first power of c left out."""
+    total, power, step = 0.0, 1.0, ((c * c) ** 2) ** 2
+    for eighth in range(left.shape[1] // 8):
+        n = 8 * eighth
+        # fmt: off
+        terms = (
+            left[a, n] * right[b, n], left[a, n + 1] * right[b, n + 1],
+            left[a, n + 2] * right[b, n + 2], left[a, n + 3] * right[b, n + 3],
+            left[a, n + 4] * right[b, n + 4], left[a, n + 5] * right[b, n + 5],
+            left[a, n + 6] * right[b, n + 6], left[a, n + 7] * right[b, n + 7],
+        )
+        # fmt: on
+        total += power * polynomial(c, terms)
         power *= step
         if power < 1e-17:
             break
     return total, power
+
+
+@kernel
+def series_sums(left: Array, right: Array, first: Indices, second: Indices, gap: Array) -> Array:
+    """Mehler's series Σ a_n b_n c^n for two different functions."""
+    sums = np.empty(gap.size)
+    for pair in range(gap.size):
+        c = math.copysign(1 - abs(gap[pair]), gap[pair])
+        sums[pair] = _mehler(left, first[pair], right, second[pair], c)[0]
+    return sums
 
 
 @kernel
@@ -253,12 +338,10 @@ def series_gaps(
 ) -> None:
     """Mehler's series Σ a_n b_n c^n, and its error. `tails` holds each Σ a_n² left out."""
     order = coefficients.shape[1]
-    powers = np.empty(32)
     for pair in range(gap.size):
         a, b, size = first[pair], second[pair], abs(gap[pair])
-        left, right = coefficients[a], coefficients[b]
         c = math.copysign(1 - size, gap[pair])
-        total, power = _mehler(left, right, c, powers)
+        total, power = _mehler(coefficients, a, coefficients, b, c)
         distance = 1 - abs(total)
         bound = power * math.sqrt(tails[a] * tails[b]) + 1e-15
         if distance < 1e-3:
@@ -266,6 +349,7 @@ def series_gaps(
             if close_bound < 1e-5:  # no jump, so the terms left out vanish with the distance
                 close_bound *= min(1.0, 4 * order * (size + (log_root[a] - log_root[b]) ** 2))
             if close_bound < bound:
+                left, right = coefficients[a], coefficients[b]
                 distance = _close_gap(left, right, gap[pair], math.copysign(1.0, total))
                 bound = close_bound
         result[pair], error[pair] = math.copysign(distance, total), bound
