@@ -4,8 +4,8 @@ Forming G squares the rows, which loses any difference between inputs below 1e-8
 from the rows themselves, with the bias as one more column, unless G is seen to be safe. The method
 is modified Gram–Schmidt, whose triangle is as accurate as Householder's.
 
-``rows`` is (networks, m, n) and ``roots`` (networks, m, m), of which the lower triangle is written.
-``work`` is (m, n + 1) padded with zeros to whole strips, and ``notes`` is (NOTES, m).
+``rows`` is (networks, m, n), ``roots`` (networks, m, m), and ``work`` (m, n + 1) padded to whole
+strips.
 """
 
 import math
@@ -26,9 +26,18 @@ _SAFE_SQUARE = 1e200
 _NEGLIGIBLE_SQUARE = 1e-260  # Beside a row of safe size, far below rounding.
 _SAFE_PIVOT = 1e-6  # Cholesky keeps ten digits of a conditional variance this far below G_αα.
 
-NOTES, TABLES = 4, 4
-_UNIT, _DOT, _LENGTH, _INVERSE = range(NOTES)  # The last is -1 / length².
+_UNIT, _DOT, _LENGTH, _INVERSE = range(4)  # Noted for each row. The last is -1 / length².
+TABLES = 4
 _STRIP, _DOTS, _MIXING, _SHARES = range(TABLES)
+
+
+@inline
+def _clear(work: Array, roots: Array) -> Array:
+    """Zero the padding and the upper triangles, and return room for the notes."""
+    for array in (work.ravel(), roots.ravel()):
+        for i in range(len(array)):
+            array[i] = 0.0
+    return np.empty((4, len(work)))
 
 
 @inline
@@ -68,9 +77,8 @@ def _orthogonalise(work: Array, notes: Array, first: int, stop: int, roots: Arra
 
 
 @kernel
-def one_by_one(
-    rows: Array, scale: float, bias: float, work: Array, notes: Array, roots: Array
-) -> None:
+def one_by_one(rows: Array, scale: float, bias: float, work: Array, roots: Array) -> None:
+    notes = _clear(work, roots)
     for b in range(len(rows)):
         _load(rows, b, scale, bias, work, notes)
         _orthogonalise(work, notes, 0, len(work), roots, b)
@@ -135,7 +143,6 @@ def in_groups(
     scale: float,
     bias: float,
     work: Array,
-    notes: Array,
     roots: Array,
     tables: Array,
     group: int,
@@ -143,6 +150,7 @@ def in_groups(
 ) -> None:
     """For many inputs. ``tables`` is (TABLES, the longer side of ``work``, STRIP)."""
     networks, m, n = rows.shape
+    notes = _clear(work, roots)
     for b in range(networks):
         _load(rows, b, scale, bias, work, notes)
         if try_cholesky and _by_cholesky(work, notes, n, roots[b]):

@@ -27,17 +27,17 @@ class Metric(NamedTuple):
 
         Given a ``scratch``, the rows live there until its next use.
         """
-        networks, m, n = self.rows.shape
-        if scratch is None:
-            with borrowed_scratch() as borrowed:
-                return Metric(self.triangular(borrowed).rows.copy(), 1.0, 0.0)
-        length = (n // STRIP + 1) * STRIP
-        out, work = scratch.take("roots", networks, m, m), scratch.take("work", m, length)
-        out.fill(0.0)
-        work.fill(0.0)
-        rows, notes = np.ascontiguousarray(self.rows), scratch.take("notes", roots.NOTES, m)
-        arguments = rows, float(self.scale), float(self.bias), work, notes, out
-        group = root_group(m)
+        networks, m, _ = self.rows.shape
+        if scratch is not None:
+            return self._factorise(scratch.take("roots", networks, m, m), scratch)
+        with borrowed_scratch() as borrowed:
+            return self._factorise(np.empty((networks, m, m)), borrowed)
+
+    def _factorise(self, out: Array, scratch: Scratch) -> "Metric":
+        _, m, n = self.rows.shape
+        length, group = (n // STRIP + 1) * STRIP, root_group(m)
+        work = scratch.take("work", m, length)
+        arguments = np.ascontiguousarray(self.rows), self.scale, self.bias, work, out
         if group == m:
             roots.one_by_one(*arguments)
         else:

@@ -18,21 +18,23 @@ class Scratch:
     """Named buffers, for one thread at a time, which grow as needed and start on a cache line."""
 
     def __init__(self) -> None:
-        self.buffers: dict[str, Array] = {}
+        self.doubles = 0
+        self._buffers: dict[str, Array] = {}
         self._views: dict[tuple[str, tuple[int, ...]], Array] = {}
 
     def take(self, name: str, *shape: int) -> Array:
         view = self._views.get((name, shape))
         if view is None:
             size = math.prod(shape)
-            too_short = name not in self.buffers or self.buffers[name].size < size
+            too_short = name not in self._buffers or self._buffers[name].size < size
             if too_short or len(self._views) == _MAX_VIEWS:
                 self._views.clear()
             if too_short:
-                self.buffers.pop(name, None)  # Let go of the old buffer before asking for the new.
+                self._buffers.pop(name, None)  # Let go of the old buffer before asking for the new.
                 raw = np.empty(size + _CACHE_LINE)
-                self.buffers[name] = raw[-raw.ctypes.data // 8 % _CACHE_LINE :]
-            view = self._views[name, shape] = self.buffers[name][:size].reshape(shape)
+                self._buffers[name] = raw[-raw.ctypes.data // 8 % _CACHE_LINE :]
+                self.doubles = sum(map(len, self._buffers.values()))
+            view = self._views[name, shape] = self._buffers[name][:size].reshape(shape)
         return view
 
 
@@ -47,5 +49,5 @@ def borrowed_scratch() -> Iterator[Scratch]:
     except IndexError:
         scratch = Scratch()
     yield scratch
-    if sum(buffer.size for buffer in scratch.buffers.values()) <= _MAX_SPARE_DOUBLES:
+    if scratch.doubles <= _MAX_SPARE_DOUBLES:
         spare.append(scratch)

@@ -66,8 +66,8 @@ def test_metrics_are_where_places_says(m, r):
 
 @given(sides, sides, st.sampled_from([None, LANES, 2 * LANES, STRIP]))
 def test_gram_schmidt(m, n, group):
-    rows, root, length = normals(2, m, n), fenced(2, m, m, fill=0), (n // STRIP + 1) * STRIP
-    arguments = rows, 0.7, 0.3, fenced(m, length, fill=0), fenced(roots.NOTES, m), root
+    rows, root, length = normals(2, m, n), fenced(2, m, m), (n // STRIP + 1) * STRIP
+    arguments = rows, 0.7, 0.3, fenced(m, length), root
     if group:
         roots.in_groups(*arguments, fenced(roots.TABLES, max(m, length), STRIP), group, False)
     else:
