@@ -23,6 +23,12 @@ _SIZE_BITS = np.uint64(2**63 - 1)
 def colour(roots: Array, normals: Array, z: Array, strip: Array) -> None:
     """z = root @ normals, for lower-triangular roots and ``normals`` shaped like ``z``."""
     networks, m, width = z.shape
+    if m == 1:  # No product to speak of.
+        for b in range(networks):
+            deviation = roots[b if len(roots) > 1 else 0, 0, 0]
+            for j in range(width):
+                z[b, 0, j] = deviation * normals[b, 0, j]
+        return
     zeros, right = every_row(corner(ZEROS, (0,))), corner(strip, (0, 0))
     for b in range(networks):
         root = corner(roots, (b if len(roots) > 1 else 0, 0, 0))

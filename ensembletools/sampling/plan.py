@@ -69,7 +69,7 @@ def _weights_step(m: int, n: int, width: int) -> Step:
 def _metric_step(m: int, width: int, root: float) -> Step:
     strips, vectors = _pieces(width, STRIP), _pieces(width, LANES)
     colour = 4.5 + strips * (2 + 1.7 * m) + vectors * m * (0.75 + 0.061 * m)
-    time = _NORMAL * m * width + colour + root
+    time = _NORMAL * m * width + (colour if m > 1 else 1 + 0.14 * width) + root
     return Step(METRIC, max(_BLOCK // (m * width), 1), width, time)
 
 
