@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 import ensembletools as et
+from ensembletools.sampling.scratch import spare
 
 from .timing import Row, compare
 
@@ -27,7 +28,9 @@ def _numpy_metrics(ensemble, x, size):
     for width in ensemble.widths[1:]:
         metric = signal @ signal.mT / signal.shape[-1]
         yield metric
-        signal = np.tanh(np.linalg.cholesky(metric) @ rng.normal(size=(size, len(x), width)))
+        n = signal.shape[-1]
+        root = np.linalg.cholesky(metric) if len(x) <= n else signal / np.sqrt(n)
+        signal = np.tanh(root @ rng.normal(size=(size, min(len(x), n), width)))
 
 
 def _numpy_measure(ensemble, x, size):
@@ -42,13 +45,14 @@ def _measure_rows() -> Iterator[Row]:
         ours = partial(et.measure, ensemble, x, size, rng=0, workers=1)
         sampler = {"`sample`": partial(et.sample, ensemble, x, size, rng=0, workers=1)}
         yield compare("`measure`", shape, ours, sampler, "1× would be no overhead")
-        if width in (32, 256):
+        if width in (32, 64, 256):
             numpy = partial(_numpy_measure, ensemble, x, size)
             yield compare("`measure`", shape, ours, {"NumPy": numpy})
 
     relu, peaks = _ensemble(64, 10, "relu", 2.0), []
     run = {"rng": 0, "workers": 1, "progress": False}
     for size in (10**5, 10**7):
+        spare.clear()
         tracemalloc.start()
         et.measure(relu, _inputs(1), size, **run)
         peaks.append(f"{tracemalloc.get_traced_memory()[1] / 1e6:.2f} MB")

@@ -1,4 +1,4 @@
-"""What a thread must observe while it computes: one BLAS thread each, and a request to stop."""
+"""Sharing the cores: a request to stop, and a limit on the threads of BLAS."""
 
 import os
 import threading

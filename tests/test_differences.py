@@ -65,3 +65,8 @@ def test_a_function_whose_parameter_changes_is_not_served_stale_results():
     assert_allclose(et.critical_points(function)[0].c_w, 1)
     gain[0] = 2.0
     assert_allclose(et.critical_points(function)[0].c_w, 0.25)
+
+
+@pytest.mark.parametrize("function", [np.tanh, np.sign, lambda z: np.clip(z, -1, 1)])
+def test_a_bounded_function_is_flat_at_infinity(function):
+    assert et.Activation(function).derivative([-np.inf, np.inf]).tolist() == [0, 0]

@@ -1,7 +1,7 @@
 """One layer's preactivations ``z`` (networks, m, width), from standard normals.
 
 ``rows`` and ``roots`` have one entry per network, or a single entry that all networks share.
-``strip`` has ``STRIP`` columns, and a row for each term of a sum, and ``LANES`` more.
+``strip`` is working memory of ``strip_shape(terms)``, for the terms in one neuron's sum.
 """
 
 import numpy as np

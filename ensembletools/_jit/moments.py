@@ -33,7 +33,7 @@ def places(m: int, row: ArrayLike, column: ArrayLike) -> NDArray[np.intp]:
 def metrics(rows: Array, scale: float, bias: float, strip: Array, out: Array) -> None:
     """Each network's scale² rows rowsᵀ + bias², in the order of `places`.
 
-    ``strip`` has a row for each of the r terms and ``LANES`` more.
+    ``rows`` is (networks, m, r), and ``strip`` has ``strip_shape(r)``.
     """
     count, m, r = rows.shape
     strip[-1] = bias * bias
@@ -48,6 +48,12 @@ def metrics(rows: Array, scale: float, bias: float, strip: Array, out: Array) ->
             done += (m - first) * columns
 
 
+@inline
+def _scaled(factor: float, value: float) -> float:
+    """Kept apart from the sum, whose reordering could square a value before it is scaled."""
+    return factor * value
+
+
 @summing_kernel
 def metrics_by_dots(rows: Array, scale: float, bias: float, out: Array) -> None:
     """As `metrics`, for too few inputs to fill a tile."""
@@ -57,8 +63,8 @@ def metrics_by_dots(rows: Array, scale: float, bias: float, out: Array) -> None:
             for b in range(a + 1):
                 total = 0.0
                 for j in range(r):
-                    total += rows[k, a, j] * rows[k, b, j]
-                value = scale * scale * total + bias * bias
+                    total += _scaled(scale * scale, rows[k, a, j]) * rows[k, b, j]
+                value = total + bias * bias
                 out[k, np.uint64(a * m + b)] = out[k, np.uint64(b * m + a)] = value
 
 

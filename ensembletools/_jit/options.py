@@ -39,8 +39,3 @@ def inline(function: Kernel) -> Kernel:
     """Compile a helper that only kernels call, and whose body is merged into their loops."""
     options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "fastmath": False}
     return numba.njit(**options, **_COMMON)(function)
-
-
-def summing_inline(function: Kernel) -> Kernel:
-    """A helper of summing kernels."""
-    return numba.njit(inline="always", **_COMMON)(function)

@@ -27,8 +27,8 @@ _NEGLIGIBLE_SQUARE = 1e-260  # Beside a row of safe size, far below rounding.
 _SAFE_PIVOT = 1e-6  # Cholesky keeps ten digits of a conditional variance this far below G_αα.
 
 _UNIT, _DOT, _LENGTH, _INVERSE = range(4)  # Noted for each row. The last is -1 / length².
-TABLES = 4
-_STRIP, _DOTS, _MIXING, _SHARES = range(TABLES)
+TABLES = 3
+_DOTS, _MIXING, _SHARES = range(TABLES)
 
 
 @inline
@@ -91,7 +91,9 @@ def _multiply(start: Any, left: Any, right: Any, out: Any, m: int, terms: int, c
 
 
 @inline
-def _take_out(work: Array, notes: Array, tables: Array, first: int, group: int, root: Any) -> None:
+def _take_out(
+    work: Array, notes: Array, strip: Any, tables: Array, first: int, group: int, root: Array
+) -> None:
     """Remove a group of directions from all later rows at once, by matrix products.
 
     Rounding leaves the directions oblique. Mixing a row's overlaps by the inverse of their
@@ -99,8 +101,7 @@ def _take_out(work: Array, notes: Array, tables: Array, first: int, group: int, 
     """
     (m, length), stop = work.shape, first + group
     zeros, directions = every_row(corner(ZEROS, (0,))), corner(work, (first, 0))
-    strip, mixing = corner(tables, (_STRIP, 0, 0)), corner(tables, (_MIXING, 0, 0))
-    shares = corner(tables, (_SHARES, stop, 0))
+    mixing, shares = corner(tables, (_MIXING, 0, 0)), corner(tables, (_SHARES, stop, 0))
     transpose(directions, strip, length, group, 1.0, 1.0)
     _multiply(zeros, directions, strip, corner(tables, (_DOTS, 0, 0)), m - first, length, group)
     for k in range(group):
@@ -124,7 +125,7 @@ def _take_out(work: Array, notes: Array, tables: Array, first: int, group: int, 
 def _by_cholesky(work: Array, notes: Array, n: int, root: Array) -> bool:
     """Write the root unless a pivot shows cancellation, and say whether it stands."""
     m, stride = work.shape
-    for size in (16, m):  # A grid shows its cancellation in the first few inputs.
+    for size in (min(16, m), m):  # A grid shows its cancellation in the first few inputs.
         dsyrk((UPPER, TRANSPOSE, size, n + 1, 1.0, work, stride, 0.0, root, m))
         dpotrf((UPPER, size, root, m, 0))
         for i in range(size):  # A failed pivot is left in place, and is not positive.
@@ -144,11 +145,12 @@ def in_groups(
     bias: float,
     work: Array,
     roots: Array,
+    strip: Array,
     tables: Array,
     group: int,
     try_cholesky: bool,
 ) -> None:
-    """For many inputs. ``tables`` is (TABLES, the longer side of ``work``, STRIP)."""
+    """``strip`` has a row for each column of ``work``; ``tables`` is (TABLES, m, STRIP)."""
     networks, m, n = rows.shape
     notes = _clear(work, roots)
     for b in range(networks):
@@ -158,4 +160,4 @@ def in_groups(
         for first in range(0, m, group):
             _orthogonalise(work, notes, first, min(first + group, m), roots, b)
             if first + group < m:
-                _take_out(work, notes, tables, first, group, roots[b])
+                _take_out(work, notes, corner(strip, (0, 0)), tables, first, group, roots[b])

@@ -24,7 +24,8 @@ def first_steps(points: Array, corners: Array, scale: float, share: float) -> Ar
         for corner in corners:
             behind = min(behind, z - corner) if corner <= z else behind
             ahead = min(ahead, corner - z) if corner > z else ahead
-        step = from_bits(to_bits(share * max(scale, abs(z) / 64)) & _EXPONENT)
+        reach = max(scale, abs(z) / 64) if math.isfinite(z) else scale
+        step = from_bits(to_bits(share * reach) & _EXPONENT)
         steps[i] = -step if ahead < min(8 * step, behind) else step
     return steps
 
@@ -52,5 +53,6 @@ def assess(
         slopes[i] = slope = rise / steps[i]
         # A formula such as z - tanh(z) rounds like its terms, however small their difference.
         rounding = precision * (size + abs(values[0, i]) + abs(slope * points[i]))
-        errors[i] = 0.0 if abs(bump) <= 1e-11 * abs(rise) + rounding else abs(bump / steps[i])
+        is_smooth = bump == 0 or abs(bump) <= 1e-11 * abs(rise) + rounding
+        errors[i] = 0.0 if is_smooth else abs(bump / steps[i])
     return slopes, errors

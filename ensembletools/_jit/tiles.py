@@ -32,6 +32,15 @@ _COLUMNS = [INDEX(j) for j in range(0, STRIP, LANES)]
 _ZERO = INDEX(0)
 
 
+def strip_shape(terms: int) -> tuple[int, int]:
+    """Room for so many terms, a bias, and the rows that `transpose` writes beyond them."""
+    return terms + LANES, STRIP
+
+
+def whole_strips(length: int) -> int:
+    return -(-length // STRIP) * STRIP
+
+
 @vector_loop(types.void, *[CORNER] * 4, *[types.intp] * 3, types.boolean)
 def multiply(
     builder: Any,

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arguments import Array
 from .._jit import roots
-from .._jit.tiles import STRIP
+from .._jit.tiles import STRIP, whole_strips
 from .._threads import one_blas_thread
 from .plan import root_group, tries_cholesky
 from .scratch import Scratch, borrowed_scratch
@@ -35,13 +35,14 @@ class Metric(NamedTuple):
 
     def _factorise(self, out: Array, scratch: Scratch) -> "Metric":
         _, m, n = self.rows.shape
-        length, group = (n // STRIP + 1) * STRIP, root_group(m)
+        length, group = whole_strips(n + 1), root_group(m)
         work = scratch.take("work", m, length)
         arguments = np.ascontiguousarray(self.rows), self.scale, self.bias, work, out
         if group == m:
             roots.one_by_one(*arguments)
         else:
-            tables = scratch.take("strip", roots.TABLES, max(m, length), STRIP)
+            strip = scratch.take("strip", length, STRIP)
+            tables = scratch.take("tables", roots.TABLES, m, STRIP)
             with one_blas_thread():
-                roots.in_groups(*arguments, tables, group, tries_cholesky(m, n))
+                roots.in_groups(*arguments, strip, tables, group, tries_cholesky(m, n))
         return Metric(out, 1.0, 0.0)

@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from .._jit.tiles import STRIP
+from .._jit.tiles import STRIP, whole_strips
 from .._jit.vectors import LANES
 
 METHODS = ("auto", "weights", "metric")
@@ -12,10 +12,10 @@ METHODS = ("auto", "weights", "metric")
 # Doubles per working array. In smaller blocks threads wait for the GIL between kernels, and larger
 # ones crowd each other out of the shared cache.
 _BLOCK = 2**18
-_LAYER_NANOSECONDS = (
-    4e5  # For a block: beside this Python costs little, and more only shares worse.
-)
+# A block's time in one layer. Python costs little beside it, and longer blocks share out worse.
+_LAYER_NANOSECONDS = 4e5
 
+FEW_INPUTS = 4  # Their metric would not fill a tile.
 
 # A layer comes from its metric, or from its weights by one of two kernels.
 METRIC, TILES, DOTS = range(3)
@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     block: int  # Networks computed together.
     nanoseconds: float  # Per network: a rough figure, for sharing out work.
     working_bytes: int  # Per worker.
+    shared_bytes: int  # For copies of the inputs, and for their root.
 
 
 def root_group(m: int) -> int:
@@ -74,7 +75,7 @@ def _metric_step(m: int, width: int, root: float) -> Step:
 
 
 def _root_time(m: int, n: int, n_0: int) -> float:
-    length = STRIP * _pieces(n + 1, STRIP)
+    length = whole_strips(n + 1)
     if root_group(m) == m:
         return m * (4.1 + 0.045 * n + m * (1.3 + 0.033 * length))
     crowded = m > 32 * n_0  # So many inputs in so few dimensions lie too close for Cholesky.
@@ -100,6 +101,9 @@ def make_plan(widths: tuple[int, ...], m: int, method: str) -> Plan:
     held = m * max(widths[1:-1], default=1)
     fitting = _BLOCK // max(held, m * widths[-1] // 8)
     block = max(min(fitting, int(len(steps) * _LAYER_NANOSECONDS / time)), 1)
-    tiled = [n for n, step in zip(widths, steps, strict=False) if step.kind == TILES]
-    doubles = _BLOCK + block * (5 * held + 2 * m * widths[-1]) + 2 * STRIP * max(tiled, default=0)
-    return Plan(tuple(steps), block, time, 8 * doubles)
+    # A strip and the weights that go into it; `measure` takes a strip for a metric too.
+    kinds = (TILES, DOTS) if m > FEW_INPUTS else (TILES,)
+    tiled = [n for n, step in zip(widths, steps, strict=False) if step.kind in kinds]
+    own = _BLOCK + 2 * STRIP * max(tiled, default=0) + block * (5 * held + 2 * m * widths[-1])
+    shared = widths[0] * m * (3 if steps[0].kind == METRIC else 2)
+    return Plan(tuple(steps), block, time, 8 * own, 8 * shared)

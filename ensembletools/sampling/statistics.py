@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._arguments import Array, Seed, as_count, as_inputs, require_memory
 from .._jit import moments
-from .._jit.tiles import STRIP
-from .._jit.vectors import LANES
+from .._jit.tiles import strip_shape
 from ..ensemble import Ensemble, as_ensemble
 from .degeneracy import (
     Mask,
@@ -23,6 +22,7 @@ from .estimate import (
     warn_unreliable,
 )
 from .metric import Metric
+from .plan import FEW_INPUTS
 from .scratch import Scratch
 from .walk import Walk
 from .workers import Workers, run_spans
@@ -33,7 +33,6 @@ __all__ = ["Measurement", "measure"]
 _BYTES_PER_ENTRY = 256
 _MAX_SIZE = 10**12
 
-_FEW_INPUTS = 4
 _SIDE_BY_SIDE = 128  # Sums, so that small metrics fill the vectors too.
 _VALUES_HELD = 2**14
 _MERGE_NANOSECONDS = 15  # To start and merge the sums of one entry.
@@ -176,10 +175,10 @@ def _sum_span(walk: Walk, entries: int, start: int, stop: int) -> tuple[Array, M
 def _entries(metric: Metric, entries: int, scratch: Scratch) -> Array:
     count, m, r = metric.rows.shape
     out = scratch.take("normals", count, entries)  # These are spent by now.
-    if m <= _FEW_INPUTS:
+    if m <= FEW_INPUTS:
         moments.metrics_by_dots(*metric, out)
     else:
-        moments.metrics(*metric, scratch.take("strip", r + LANES, STRIP), out)
+        moments.metrics(*metric, scratch.take("strip", *strip_shape(r)), out)
     return out.ravel()
 
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._arguments import Array, Seed, distinct_rows, require_memory
 from .._jit import layers as jit
-from .._jit.tiles import STRIP
-from .._jit.vectors import LANES
+from .._jit.tiles import strip_shape
 from .._mirrors import Mirrors
 from .._range import LARGEST, SMALLEST, too_large, too_small
 from .._streams import Streams
@@ -60,7 +59,7 @@ class Walk:
 
     def require_working_memory(self, workers: int) -> None:
         require_memory(
-            workers * self.plan.working_bytes,
+            workers * self.plan.working_bytes + self.plan.shared_bytes,
             f"working on {len(self.inputs):,} inputs at width {max(self.ensemble.widths[1:]):,}",
             'use fewer workers, or pass x in parts with method="weights" and one seed',
         )
@@ -107,7 +106,7 @@ class Walk:
     ) -> None:
         """Layer ``k + 1`` of the networks from ``first`` on."""
         (count, m, width), terms = z.shape, metric.rows.shape[2]
-        strip = scratch.take("strip", 0 if step.kind == DOTS else terms + LANES, STRIP)
+        strip = scratch.take("strip", *strip_shape(0 if step.kind == DOTS else terms))
         allocate = partial(scratch.take, "normals")
         per_neuron = m if step.kind == METRIC else terms + 1
         for neuron in range(0, width, step.neurons):

@@ -46,6 +46,7 @@ class Corners(NamedTuple):
 
 
 @per_activation
+@np.errstate(all="ignore")
 def find_corners(activation: Activation) -> Corners:
     """Those at 0, at the declared kinks, and wherever an average of σ homes in.
 

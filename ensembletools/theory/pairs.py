@@ -146,16 +146,16 @@ class PairAverages:
     def _corners(self) -> Corners:
         return find_corners(self.activation)
 
+    @np.errstate(all="ignore")  # What overflows gets an infinite error.
     def _expand(self, order: int, inputs: Indices, rounded: bool) -> tuple[Array, Array]:
         """Hermite coefficients of the normalised σ at some inputs, and the squares left out."""
         panels = self._panels.take(np.isin(self._panels.owner, inputs, kind="table"))
         # The last polynomial has wavenumber √order, and a panel holds about three of its waves.
         panels = panels.split(np.ceil(panels.width * np.sqrt(order) / 20).astype(np.intp))
         u, owner = panels.nodes(), panels.owner[:, None]
-        with np.errstate(all="ignore"):
-            values = self._normalised(self.root[owner] * u, self.norm[owner])
-            if rounded:
-                values -= self._corners(self.root[owner] * u) / self.norm[owner]
+        values = self._normalised(self.root[owner] * u, self.norm[owner])
+        if rounded:
+            values -= self._corners(self.root[owner] * u) / self.norm[owner]
         weighted = values * np.exp(-0.5 * u * u) * (panels.width[:, None] / np.sqrt(2 * np.pi))
         weighted *= WEIGHTS
         starts = np.append(np.searchsorted(panels.owner, inputs), owner.size) * WEIGHTS.size
@@ -191,6 +191,7 @@ class PairAverages:
         loops.series_gaps(*expansion, self.log_root, *pairs, result, error)
         return result, error
 
+    @np.errstate(all="ignore")
     def _cornered(self, order: int, pairs: Pairs) -> tuple[Array, Array]:
         first, second, gap = pairs
         left, left_tails = self._expansion(order, first)

@@ -82,7 +82,8 @@ def _as_batch(x: ArrayLike, first: nn.Linear) -> Tensor:
             f"x must fit the model's {like.dtype}, from {limits.tiny:.0e} to "
             f"{limits.max:.0e}, but its largest magnitude is {largest:.3g}"
         )
-    return torch.tensor(exact, dtype=like.dtype, device=like.device)
+    # NumPy lets an axis of length 1 keep a negative stride, which PyTorch refuses.
+    return torch.tensor(exact.copy(), dtype=like.dtype, device=like.device)
 
 
 def _watch(model: nn.Module, parameters: dict[str, nn.Parameter], x: Tensor) -> Chain:

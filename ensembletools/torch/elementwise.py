@@ -23,7 +23,7 @@ def values_and_slopes(signal: Signal, z: Array) -> tuple[Array, Array]:
         if not values.requires_grad:
             return values.numpy(), np.zeros_like(z)
         (slopes,) = torch.autograd.grad(values.sum(), leaf)
-    return values.numpy(force=True), slopes.numpy()
+    return values.numpy(force=True), slopes.numpy(force=True)
 
 
 def shared_activation(signals: dict[str, Signal]) -> Activation:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ensembletools._jit import layers, moments, roots
-from ensembletools._jit.tiles import STRIP
+from ensembletools._jit.tiles import STRIP, strip_shape, whole_strips
 from ensembletools._jit.vectors import LANES
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
@@ -41,7 +41,7 @@ def normals(*shape):
 def test_affine_writes_its_own_neurons_and_no_others(m, n, neurons, first, owners):
     rows, parameters = normals(owners, m, n), normals(2, neurons, n + 1)
     z = fenced(2, m, first + neurons)
-    layers.affine(rows, 0.7, 0.3, parameters, first, z, fenced(n + LANES, STRIP))
+    layers.affine(rows, 0.7, 0.3, parameters, first, z, fenced(*strip_shape(n)))
     expected = 0.7 * rows @ parameters[..., :n].mT + 0.3 * parameters[:, None, :, n]
     assert_allclose(z[..., first:], expected, atol=1e-13)
     assert np.isnan(z[..., :first]).all()
@@ -59,17 +59,19 @@ def test_colour(m, width, owners):
 def test_metrics_are_where_places_says(m, r):
     rows, places = normals(2, m, r), moments.places(m, *np.indices((m, m)))
     out = fenced(2, int(places.max()) + 1)
-    moments.metrics(rows, 0.7, 0.3, fenced(r + LANES, STRIP), out)
+    moments.metrics(rows, 0.7, 0.3, fenced(*strip_shape(r)), out)
     assert_allclose(out[:, places], 0.49 * rows @ rows.mT + 0.09, atol=1e-13)
     assert np.isfinite(out).all()
 
 
 @given(sides, sides, st.sampled_from([None, LANES, 2 * LANES, STRIP]))
 def test_gram_schmidt(m, n, group):
-    rows, root, length = normals(2, m, n), fenced(2, m, m), (n // STRIP + 1) * STRIP
+    rows, root, length = normals(2, m, n), fenced(2, m, m), whole_strips(n + 1)
     arguments = rows, 0.7, 0.3, fenced(m, length), root
     if group:
-        roots.in_groups(*arguments, fenced(roots.TABLES, max(m, length), STRIP), group, False)
+        roots.in_groups(
+            *arguments, fenced(length, STRIP), fenced(roots.TABLES, m, STRIP), group, False
+        )
     else:
         roots.one_by_one(*arguments)
     assert_allclose(root @ root.mT, 0.49 * rows @ rows.mT + 0.09, atol=1e-12)

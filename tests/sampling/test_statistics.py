@@ -193,3 +193,28 @@ def test_random_ensembles_give_a_covariance(hidden, activation, c_w, c_b, size):
 def test_a_run_that_would_never_end_is_refused():
     with pytest.raises(ValueError, match="size=10,000,000,000,000.*days.*at most"):
         et.measure(et.Ensemble([1, 64, 1], "tanh", c_w=1), [1.0], 10**13)
+
+
+@pytest.mark.parametrize("m", [1, 4, 6])
+@pytest.mark.parametrize("n", [1, 100])
+@pytest.mark.parametrize("size, c_w", [(1e-161, 1e40), (1e160, 1e-40)])
+def test_inputs_whose_squares_leave_float64_before_they_are_scaled(m, n, size, c_w):
+    x = size * np.arange(1, m + 1)[:, None] * np.ones(n)
+    two_point = et.measure(et.Ensemble([n, 1], "relu", c_w=c_w), x, 200, rng=0).two_point.value[0]
+    np.testing.assert_allclose(two_point, np.outer(c_w * x[:, 0], x[:, 0]), rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "widths, m", [([2, 100_000, 1], 5), ([50_000, 64, 1], 41), ([9, 300, 1], 2)]
+)
+def test_the_memory_that_is_checked_covers_the_memory_used(widths, m):
+    ensemble = et.Ensemble(widths, "tanh", c_w=1)
+    x = np.random.default_rng(0).normal(size=(m, widths[0]))
+    et.measure(ensemble, x, 120, rng=0)
+    spare.clear()
+    tracemalloc.start()
+    et.measure(ensemble, x, 120, rng=0, workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    plan = Walk(ensemble, x, 0).plan
+    assert peak < plan.working_bytes + plan.shared_bytes

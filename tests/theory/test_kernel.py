@@ -271,3 +271,10 @@ def test_symmetries_and_positivity(activation, depth, c_w, c_b, count, seed):
     order, rotation = rng.permutation(count), np.linalg.qr(rng.normal(size=(3, 3))).Q
     moved = kernel(activation, x[order] @ rotation, depth, c_w, c_b)
     assert_same_kernel(moved, found[np.ix_(order, order)], 1e-8)
+
+
+@pytest.mark.parametrize("size", [1e50, 1e100, 1e140])
+def test_a_saturated_activation_acts_as_the_sign(size):
+    ensemble = et.Ensemble([2, 5, 1], lambda z: z / (1 + np.abs(z)), c_w=1)
+    kernel = et.kernel(ensemble, size * np.array([[1, 0], [1, 0.02]]))
+    assert kernel[0, 1] == pytest.approx(1 - 2 * np.arctan(0.02) / np.pi, rel=1e-8)

@@ -212,6 +212,7 @@ REFUSED = [
     (lambda: nn.Sequential(nn.Linear(6, 8), nn.GLU(), nn.Linear(4, 3)), "width.*glu"),
     (lambda: Loop(lambda z: torch.tensor(np.tanh(z.numpy()))), "outside eager PyTorch"),
     (lambda: Loop(lambda z: (z > 0).float()), "no gradient"),
+    (lambda: Loop(torch.sgn), r"no gradient \(sgn"),
     (lambda: Loop(torch.sign), r"no gradient \(sign"),
     (lambda: mlp(WIDTHS, lambda: [nn.Dropout(), nn.Tanh()]), "dropout ahead"),
     (lambda: mlp(WIDTHS, lambda: [nn.ReLU(), nn.Dropout(1)]), "dropout of every"),

@@ -165,3 +165,9 @@ def test_nothing_is_changed_even_where_a_forward_pass_would():
 def test_too_many_inputs_are_refused_before_the_pass():
     with pytest.raises(MemoryError, match=r"inputs in x .* use a sample"):
         ett.diagnose(nn.Linear(1, 10**6), np.ones(10**6))
+
+
+def test_one_input_in_a_reversed_array():
+    model = drawn(nn.Tanh, 1.0, depth=2)
+    flipped, plain = (ett.diagnose(model, x).mean_square for x in (X[:1][::-1], X[:1]))
+    assert flipped == pytest.approx(plain, rel=1e-12)
