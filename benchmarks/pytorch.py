@@ -44,5 +44,5 @@ def rows() -> Iterator[Row]:
         peer = {"autograd, float64": partial(by_backward_pass, model, x)}
         yield compare("diagnose", shape, partial(diagnose, model, x), peer)
         peer = {"nn.init.normal_": partial(by_known_variances, model)}
-        note = "same draws; the peer is told the variances"
+        note = "the peer is told the variances"
         yield compare("init_", shape, partial(init_, model, x), peer, note)

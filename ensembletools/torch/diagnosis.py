@@ -1,7 +1,6 @@
 """Follow the signal through a PyTorch model as its parameters stand."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from .._arguments import Array
-from .._threads import one_blas_thread
 from ..activations import Activation
 from ..ensemble import Ensemble
 from .chain import Chain, read_chain, require_room
@@ -19,10 +17,6 @@ from .elementwise import values_and_slopes
 # A critical network's gain falls as 1 / depth (tanh) or 1 / depth² (ELU), and does not rise.
 # The verdict allows this factor beyond either.
 MARGIN = 10.0
-
-# NumPy's BLAS and PyTorch each keep their threads spinning for some milliseconds after a call,
-# so BLAS gets threads only for a product of this many terms, which lasts longer than that.
-_LONG_PRODUCT = 5e8
 
 MEANINGS = {
     "healthy": "gradients cross the network at a usable size",
@@ -162,13 +156,8 @@ def diagnose(model: nn.Module, x: ArrayLike) -> Diagnosis:
     """
     chain = read_chain(model, x)
     require_room(len(chain.inputs), max(chain.widths[1:]), torch.float64.itemsize)
-    largest = max(layer.weight.numel() for layer in chain.layers)
-    threads = nullcontext if len(chain.inputs) * largest > _LONG_PRODUCT else one_blas_thread
-    # Overflow is caught in the mean squares, where it can be explained.
-    with torch.no_grad(), np.errstate(all="ignore"), threads():
-        c_w, c_b, mean_square, chi_perp = _measure(
-            chain, torch.empty(largest, dtype=torch.float64, device="cpu")
-        ).T
+    with torch.no_grad():
+        c_w, c_b, mean_square, chi_perp = _measure(chain).T
     return Diagnosis(
         names=tuple(layer.name for layer in chain.layers),
         widths=chain.widths,
@@ -181,36 +170,38 @@ def diagnose(model: nn.Module, x: ArrayLike) -> Diagnosis:
     )
 
 
-def _measure(chain: Chain, room: Tensor) -> Array:
-    """One row of (C_W, C_b, mean square, χ⊥) per layer. ``room`` holds any layer's weights."""
+def _measure(chain: Chain) -> Array:
+    """One row of (C_W, C_b, mean square, χ⊥) per layer."""
     masks = torch.Generator().manual_seed(0)
     rows = []
-    z = chain.inputs
+    z = torch.from_numpy(chain.inputs)
+    # One buffer for every layer's weights, since fresh memory costs more than the copy.
+    room = z.new_empty(max(layer.weight.numel() for layer in chain.layers))
     for number, layer in enumerate(chain.layers, start=1):
         where = f"layer {number} ({layer.name!r})"
         h, mean_square_slope = z, 1.0
         if number > 1:
-            h, slopes = values_and_slopes(layer.incoming, z)
+            h, slopes = map(torch.from_numpy, values_and_slopes(layer.incoming, z.numpy()))
             mean_square_slope = _mean_square(slopes, f"the slopes before {where}")
         if (keep := layer.incoming.keep) < 1:
-            mask = room.new_empty(h.shape).bernoulli_(keep, generator=masks)
-            h = h * mask.numpy() / keep
-        weight = room[: layer.weight.numel()].view(layer.weight.shape).copy_(layer.weight).numpy()
-        bias = np.zeros(1) if layer.bias is None else layer.bias.cpu().double().numpy(force=True)
+            h = h * torch.empty_like(h).bernoulli_(keep, generator=masks) / keep
+        weight = room[: layer.weight.numel()].view(layer.weight.shape).copy_(layer.weight)
+        bias = torch.zeros(1) if layer.bias is None else layer.bias
+        bias = bias.to("cpu", torch.float64)
         c_w = weight.shape[1] * _mean_square(weight, f"the weights of {where}")
         c_b = _mean_square(bias, f"the biases of {where}")
-        z = h @ weight.T
-        z += bias
+        z = torch.addmm(bias, h, weight.T)
         size = _mean_square(z, f"the preactivations of {where}")
         rows.append((c_w, c_b, size, c_w * mean_square_slope / keep))
     return np.array(rows)
 
 
-def _mean_square(values: Array, what: str) -> float:
-    result = float(np.vdot(values, values)) / values.size
-    if not 1e-300 < result < 1e300 and values.any():
+def _mean_square(values: Tensor, what: str) -> float:
+    flat = values.reshape(-1)
+    result = flat.dot(flat).item() / len(flat)
+    if not 1e-300 < result < 1e300 and flat.any():
         raise ArithmeticError(
-            f"{what} reach {np.abs(values).max():.1e}; they must be finite and between "
+            f"{what} reach {flat.abs().max():.1e}; they must be finite and between "
             "1e-150 and 1e150 in size"
         )
     return result
