@@ -125,12 +125,18 @@ def _take_out(
 def _by_cholesky(work: Array, notes: Array, n: int, root: Array) -> bool:
     """Write the root unless a pivot shows cancellation, and say whether it stands."""
     m, stride = work.shape
-    for size in (min(16, m), m):  # A grid shows its cancellation in the first few inputs.
+    for size in ((m + 3) // 4, m):  # A quarter of the inputs costs a sixteenth as much.
         dsyrk((UPPER, TRANSPOSE, size, n + 1, 1.0, work, stride, 0.0, root, m))
         dpotrf((UPPER, size, root, m, 0))
-        for i in range(size):  # A failed pivot is left in place, and is not positive.
-            if not (root[i, i] > 0.0 and root[i, i] ** 2 > _SAFE_PIVOT * notes[_DOT, i]):
+        smallest = halfway = 1.0
+        for i in range(size):
+            if not root[i, i] > 0.0:  # A failed pivot is left in place.
                 return False
+            smallest = min(smallest, root[i, i] ** 2 / notes[_DOT, i])
+            halfway = smallest if i <= size // 2 else halfway
+        # After the trial, expect the pivots to fall as much again in each of two doublings.
+        if not smallest * (smallest / halfway if size < m else 1.0) ** 2 > _SAFE_PIVOT:
+            return False
     for i in range(m):
         if notes[_UNIT, i] != 1.0:
             for k in range(i + 1):
