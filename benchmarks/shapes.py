@@ -59,6 +59,6 @@ def race(job: Job) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    yield from on_cores(1, race, [*AXES, *random_jobs(seed=2028)])
+    yield from on_cores(1, race, [*AXES, *random_jobs(seed=2029)])
     for row in on_cores(2, race, ON_TWO_CORES):
         yield replace(row, call="sample, two cores")

@@ -16,6 +16,7 @@ Array = NDArray[np.float64]
 
 IN_RANGE, TOO_LARGE, TOO_SMALL = range(3)
 
+_BAND = 32  # Rows.
 _SIZE_BITS = np.uint64(2**63 - 1)
 
 
@@ -46,12 +47,15 @@ def affine(
     networks, m, _ = z.shape
     n, neurons = rows.shape[2], normals.shape[1]
     weights, biases = corner(strip, (0, 0)), every_row(corner(strip, (n, 0)))
+    # Short sums wait for memory, so a wide layer of them is finished a few rows at a time.
+    band = _BAND if n < 16 and neurons > 4 * STRIP else m
     for b in range(networks):
-        incoming = corner(rows, (b if len(rows) > 1 else 0, 0, 0))
-        for j in range(0, neurons, STRIP):
-            count = min(STRIP, neurons - j)
-            transpose(corner(normals, (b, j, 0)), weights, n + 1, count, scale, bias)
-            multiply(biases, incoming, weights, corner(z, (b, 0, first + j)), m, n, count, False)
+        for top in range(0, m, band):
+            incoming, height = corner(rows, (b if len(rows) > 1 else 0, top, 0)), min(band, m - top)
+            for j in range(0, neurons, STRIP):
+                count, out = min(STRIP, neurons - j), corner(z, (b, top, first + j))
+                transpose(corner(normals, (b, j, 0)), weights, n + 1, count, scale, bias)
+                multiply(biases, incoming, weights, out, height, n, count, False)
 
 
 @summing_kernel

@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -37,6 +37,7 @@ def normals(*shape):
     return fenced(*shape, fill=np.random.default_rng(shape).normal(size=shape))
 
 
+@example(m=70, n=3, neurons=101, first=2, owners=2)  # This goes in bands of rows.
 @given(sides, sides, sides, st.integers(0, 3), st.sampled_from([1, 2]))
 def test_affine_writes_its_own_neurons_and_no_others(m, n, neurons, first, owners):
     rows, parameters = normals(owners, m, n), normals(2, neurons, n + 1)
