@@ -11,7 +11,7 @@ from numpy.polynomial import polynomial
 
 from .._arguments import Array
 from .._differences import own_scale
-from .._jit.kernel import blur_corners
+from .._jit.closed_forms import blur_corners
 from .._memo import per_activation
 from ..activations import Activation
 from .averages import Panels, gaussian_average

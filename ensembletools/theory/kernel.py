@@ -15,6 +15,7 @@ from .._arguments import (
     require_memory,
 )
 from .._jit import kernel as loops
+from .._jit.closed_forms import two_ray_gaps
 from ..ensemble import Ensemble, as_ensemble
 from .averages import AccuracyError
 from .moments import mean_square, ray_gain, slope_square
@@ -80,7 +81,7 @@ def kernel(ensemble: Ensemble, x: ArrayLike, *, layer: LayerChoice = None) -> Ar
             amplification = partial(lambda i: amplifications()[i], index)
             gap = _naming_layer(index + 1, averages.gaps, Pairs(first, second, gap), amplification)
         elif index and even:
-            loops.two_ray_gaps(gap, even)
+            two_ray_gaps(gap, even)
         if c_b and index:
             loops.add_bias(gap, c_b, ensemble.c_w[index], squares[index - 1])
         elif c_b:

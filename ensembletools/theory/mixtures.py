@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arguments import Array, Indices
-from .._jit.kernel import GATE, RAMP, STEP, mixture_products
+from .._jit.closed_forms import GATE, RAMP, STEP, mixture_products
 
 
 class Mixture(NamedTuple):

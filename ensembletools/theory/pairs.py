@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arguments import Array, Indices
-from .._jit import kernel as loops
+from .._jit import mehler
+from .._jit.kernel import products_to_gaps
 from .._jit.panels import WEIGHTS
 from ..activations import Activation
 from .averages import Panels, gaussian_average
@@ -122,7 +123,7 @@ class PairAverages:
 
     def _mixed(self, mixture: Mixture, pairs: Pairs) -> tuple[Array, Array]:
         product = mixture.products(self.variance, *pairs)
-        loops.products_to_gaps(product, self.norm, pairs.first, pairs.second)
+        products_to_gaps(product, self.norm, pairs.first, pairs.second)
         return product, np.full(product.size, 5e-15)
 
     def _normalised(self, z: Array, norm: Array) -> Array:
@@ -160,7 +161,7 @@ class PairAverages:
         weighted *= WEIGHTS
         starts = np.append(np.searchsorted(panels.owner, inputs), owner.size) * WEIGHTS.size
         coefficients = np.empty((inputs.size, order))
-        loops.hermite_coefficients(starts, u.ravel(), weighted.ravel(), coefficients)
+        mehler.hermite_coefficients(starts, u.ravel(), weighted.ravel(), coefficients)
         squares = coefficients**2
         whole = np.add.reduceat((weighted * values).ravel(), starts[:-1]) if rounded else 1.0
         tails = np.abs(whole - squares.sum(axis=1))
@@ -188,7 +189,7 @@ class PairAverages:
     def _series(self, order: int, pairs: Pairs) -> tuple[Array, Array]:
         expansion = self._expansion(order, pairs.first, pairs.second)
         result, error = np.empty((2, pairs.gap.size))
-        loops.series_gaps(*expansion, self.log_root, *pairs, result, error)
+        mehler.series_gaps(*expansion, self.log_root, *pairs, result, error)
         return result, error
 
     @np.errstate(all="ignore")
@@ -198,7 +199,7 @@ class PairAverages:
         right, right_tails = self._expansion(order, second, rounded=True)
         sharp = self._corners.products(self.activation, (self.root[first], self.root[second]), gap)
         sharp /= self.norm[first] * self.norm[second]
-        c = sharp + loops.series_sums(left, right, *pairs)
+        c = sharp + mehler.series_sums(left, right, *pairs)
         error = (1 - np.abs(gap)) ** order * np.sqrt(left_tails[first] * right_tails[second])
         error += 1e-11 * (1 + np.linalg.norm(right, axis=1)[second])
         error[np.isnan(error + c)] = np.inf
