@@ -6,14 +6,14 @@ from numpy.typing import NDArray
 from .._arguments import Array, Indices
 from .._mirrors import Mirrors
 from ..activations import BuiltinActivation
-from ..ensemble import Ensemble, as_ensemble
+from ..ensemble import Ensemble
 
 Mask = NDArray[np.bool_]
 
 
 def with_one_output(ensemble: Ensemble) -> Ensemble:
     """Drop all output neurons but one, since no metric depends on them."""
-    *before, outputs = as_ensemble(ensemble).widths
+    *before, outputs = ensemble.widths
     if outputs == 1:
         return ensemble
     return Ensemble([*before, 1], ensemble.activation, c_w=ensemble.c_w, c_b=ensemble.c_b)

@@ -72,19 +72,17 @@ def sample_model(
 
     first = as_real_array(model(inputs, prior(generator)), "the output of model")
     require_memory(size * first.nbytes, f"size={size:,}", "draw in smaller batches")
-    shape, dtype, asarray = first.shape, first.dtype, np.asarray  # Look-ups show in a small model.
-    outputs = np.empty((size, *shape))
+    outputs = np.empty((size, *first.shape))
     outputs[0] = first
     with progress_bar(size, progress, "draws") as advance:
         advance(1)
         for start in range(1, size, _BATCH):
             batch = outputs[start : start + _BATCH]
             for k in range(len(batch)):
-                output = asarray(model(inputs, prior(generator)))
-                is_real = output.dtype is dtype or output.dtype.kind in "biuf"
-                if not is_real or output.shape != shape:
+                output = np.asarray(model(inputs, prior(generator)))
+                if output.shape != first.shape or output.dtype.kind not in "biuf":
                     raise ValueError(
-                        f"model must return real numbers of shape {shape} every "
+                        f"model must return real numbers of shape {first.shape} every "
                         f"time, got {output.dtype} of shape {output.shape}"
                     )
                 batch[k] = output

@@ -168,9 +168,9 @@ def output_law(
 def _deviations(metric: Metric) -> Array:
     """Return √G_αα as (count, m, 1), with no overflow of G itself."""
     count, m, r = metric.rows.shape
-    rows = np.ascontiguousarray(metric.rows).reshape(count * m, 1, r)
+    rows = metric.rows.reshape(count * m, 1, r)
     roots = Metric(rows, metric.scale, metric.bias).triangular().rows
-    return np.abs(roots).reshape(count, m, 1)
+    return roots.reshape(count, m, 1)
 
 
 def _last_metrics(walk: Walk, roots: bool, start: int, stop: int) -> Array:
