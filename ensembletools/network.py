@@ -35,7 +35,9 @@ def step_back(
     layer: Layer, activation: Activation, w: Array, firing: Firing, gradient: Array
 ) -> Array:
     """From a gradient in the result of `step` to the gradient in its ``z``."""
-    earlier = firing.pull_back(activation, gradient.dot(w))
+    earlier = gradient.dot(w)
+    earlier *= activation.derivative(firing.argument)
+    firing.pull_back(earlier)
     if layer.skip:
         earlier += layer.skip * gradient
     return earlier

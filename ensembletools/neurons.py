@@ -19,14 +19,12 @@ class Firing(NamedTuple):
     inverse_deviations: Array | None = None  # by which N multiplied
     may_have_underflowed: bool = False
 
-    def pull_back(self, activation: Activation, gradient: Array) -> Array:
-        """Turn a gradient in the signal into one in z, in place."""
-        gradient *= activation.derivative(self.argument)
+    def pull_back(self, gradient: Array) -> None:
+        """Turn a gradient in the argument N(z) into one in z, in place."""
         if self.inverse_deviations is not None:
             along = np.vecdot(gradient, self.argument)[..., None] / gradient.shape[-1]
             gradient -= gradient.mean(axis=-1, keepdims=True) + along * self.argument
             gradient *= self.inverse_deviations
-        return gradient
 
     def require_numbers(self, activation: Activation, layer: int) -> None:
         if np.isnan(self.signal).any():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import elementary
-from .elementary import at_most, decay, decay_ratio, gaussian, log1p_decay, normal_tail
+from .elementary import at_most, decay_ratio, gaussian, log1p_decay, normal_tail
 from .instructions import apply, fma
 from .options import compiled, inline
 
@@ -33,8 +33,13 @@ def _logistic(z: float) -> float:
 
 @inline
 def _logistic_slope(z: float) -> float:
-    small = decay(abs(z))
-    return small / ((1.0 + small) * (1.0 + small))
+    small, large = decay_ratio(abs(z))
+    return small * large / ((large + small) * (large + small))
+
+
+@inline
+def _tanh_slope(z: float) -> float:
+    return 4.0 * _logistic_slope(2.0 * z)
 
 
 @inline
@@ -93,8 +98,7 @@ def tanh(z: Array, out: Array) -> None:
 
 @compiled
 def tanh_slope(z: Array, out: Array) -> None:
-    for i in range(z.size):
-        out[i] = 4.0 * _logistic_slope(2.0 * z[i])
+    apply(_tanh_slope, z, out)
 
 
 @compiled

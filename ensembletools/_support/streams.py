@@ -11,7 +11,8 @@ from .arguments import Array, Seed, as_generator
 
 class Streams:
     def __init__(self, rng: Seed, depth: int) -> None:
-        self._keys = as_generator(rng).integers(2**64, size=(depth, 3), dtype=np.uint64)
+        keys = as_generator(rng).integers(2**64, size=(depth, 1, 3), dtype=np.uint64)
+        self._keys = keys + np.arange(3, dtype=np.uint64)[:, None]  # By layer, and then by stream.
 
     def read(
         self,
@@ -24,5 +25,5 @@ class Streams:
         """An array of normals from position ``start`` of that ``stream`` of layer ``k + 1``."""
         (page, skip), size = divmod(start, PAGE), math.prod(shape)
         pages = room("normals", (-(-(skip + size) // PAGE) * PAGE,))
-        fill_pages(self._keys[k] + np.uint64(stream), page, pages)
+        fill_pages(self._keys[k, stream], page, pages)
         return pages[skip : skip + size].reshape(shape)

@@ -129,6 +129,9 @@ class Activation:
                 np.copyto(chunk, self._function(chunk))
         return bool(underflows)
 
+    def _fill_slope(self, z: Array, out: Array) -> None:
+        out[:] = self.derivative(z)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Another processor may round the fingerprint differently, so it is taken again there.
         self._require_unchanged()

@@ -121,6 +121,9 @@ class BuiltinActivation(Activation):
         self._row.value(z, out, *self.parameters.values())
         return not self.kinks  # Those with kinks have no tail that fades to 0.
 
+    def _fill_slope(self, z: Array, out: Array) -> None:
+        self._row.slope(z, out, *self.parameters.values())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(activation, self.name, **self.parameters), ()
 

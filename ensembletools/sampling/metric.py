@@ -51,16 +51,17 @@ class Metric(NamedTuple):
         """Where G_αα > C_b in exact arithmetic, as (networks, m)."""
         return np.logical_and(self.scale > 0, self.rows.any(axis=2))
 
-    @np.errstate(all="ignore")  # Where G leaves the range of float64, its root may not.
     def root(self, room: Room = fresh, *, triangular: bool = False) -> Array:
         """R (networks, m, m) with R Rᵀ = G and a diagonal ≥ 0."""
         _, m, n = self.rows.shape
         if not _MOST_WITHOUT_CHOLESKY < m <= n + 1:
             return self._gram_schmidt(room, pivot=not triangular)[0]
-        metric = self.without_bias(room)
-        metric += self.bias**2
-        roots, variances = _cholesky(metric), metric.diagonal(0, 1, 2)
-        is_safe = (roots.diagonal(0, 1, 2) ** 2 > _SAFE_PIVOT * variances) & (variances > 1e-290)
+        with np.errstate(all="ignore"):  # Where G leaves the range of float64, its root may not.
+            metric = self.without_bias(room)
+            metric += self.bias**2
+            roots, variances = _cholesky(metric), metric.diagonal(0, 1, 2)
+            pivots = roots.diagonal(0, 1, 2) ** 2
+            is_safe = (pivots > _SAFE_PIVOT * variances) & (variances > 1e-290)
         if (unsafe := ~is_safe.all(axis=1)).any():
             rest = self._replace(rows=self.rows[unsafe])._shortened()
             roots[unsafe] = rest._gram_schmidt(room, pivot=not triangular)[0]

@@ -40,9 +40,9 @@ def make_plan(layers: Sequence[Layer], m: int, method: str, backward: bool) -> P
         work += (metric if by_metric[-1] else weights) + _NORMAL * m * width
     # The output goes straight to the result, and a wide one should not shorten every other layer.
     hidden, output = m * max((layer.width for layer in layers[:-1]), default=1), m * width
-    # The way back needs every layer of a block.
-    kept = m * sum(layer.width + 1 for layer in layers) if backward else 0
-    fitting = BLOCK // max(hidden, output // 8, kept // 3)
+    # The way back needs three arrays of every layer of a block, and its share of Θ.
+    kept = m * sum(3 * (layer.width + 1) + m for layer in layers) if backward else 0
+    fitting = BLOCK // max(hidden, output // 8, kept // 5)
     block = max(min(fitting, len(layers) * _BLOCK_WORK // work), 1)
     whole = [  # One neuron's weights are held at once, or all of them if they are orthogonal.
         (layer.fan_in + 1) * (4 * layer.width if layer.weights == "orthogonal" else 1)
@@ -50,5 +50,5 @@ def make_plan(layers: Sequence[Layer], m: int, method: str, backward: bool) -> P
         if not is_by_metric
     ]
     doubles = 5 * BLOCK + max(whole, default=0) + 6 * m * layers[0].fan_in
-    doubles += block * (10 * hidden + 4 * output + 6 * kept)
+    doubles += block * (10 * hidden + 4 * output + 2 * kept)
     return Plan(tuple(by_metric), block, work, 8 * doubles)

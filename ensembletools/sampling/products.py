@@ -20,7 +20,7 @@ def combine(a: Array, b: Array, out: Array) -> Array:
 def overlap(a: Array, b: Array, out: Array) -> Array:
     """a @ bᵀ, over as many columns as ``a`` has."""
     if out.shape[1] * out.shape[2] <= 64 and out.flags.c_contiguous:
-        loops.overlap(a, b, out)
+        loops.overlap(a, b, out, a is b)
         return out
     return _by_blas(a, b[..., : a.shape[2]].mT, out)
 

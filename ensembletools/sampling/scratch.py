@@ -24,14 +24,20 @@ class Scratch(threading.local):
 
     def __init__(self) -> None:
         self._buffers: dict[Hashable, Array] = {}
+        self._views: dict[tuple[Hashable, tuple[int, ...]], Array] = {}
 
     def take(self, name: Hashable, shape: tuple[int, ...]) -> Array:
+        if (view := self._views.get((name, shape))) is not None:
+            return view
         size = math.prod(shape)
-        if name not in self._buffers or self._buffers[name].size < size:
-            self._buffers.pop(name, None)  # Let go of the old buffer before asking for the new.
+        if name in self._buffers and self._buffers[name].size < size:
+            del self._buffers[name]  # Let go of the old buffer before asking for the new.
+            self._views.clear()
+        if name not in self._buffers:
             raw = np.empty(size + CACHE_LINE)
             self._buffers[name] = raw[-raw.ctypes.data // 8 % CACHE_LINE :]
-        return self._buffers[name][:size].reshape(shape)
+        view = self._views[name, shape] = self._buffers[name][:size].reshape(shape)
+        return view
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scratch, ()

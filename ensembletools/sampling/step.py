@@ -16,6 +16,7 @@ from .._jit.products import blend, scale_and_shift
 from .._support.arguments import Array
 from .._support.streams import Streams
 from .._support.threads import stop_if_asked
+from ..activations import Activation
 from ..layer import Layer
 from ..neurons import Firing
 from ..orthogonal import orthogonal_weights
@@ -68,16 +69,26 @@ class Step:
         if layer.skip:
             z += self.previous if layer.skip == 1 else layer.skip * self.previous
 
-    def pull_back(self, gradient: Array, out: Array) -> None:
-        """Turn a ``gradient`` in z′ into ``out``, that in the signal σ of the same networks."""
-        if self.by_metric:
-            self._pull_back_without_weights(gradient, out)
-        else:
-            out.fill(0.0)
-            for networks, neurons, normals in self._parameters():
-                part = np.ascontiguousarray(gradient[networks, :, neurons])
-                out[networks] += combine(part, normals, np.empty_like(out[networks]))
-            out *= self.layer.weight_deviation
+    def pull_back(self, activation: Activation, gradient: Array, out: Array) -> Array:
+        """Turn a ``gradient`` in z′ into ``out``, that in the ``previous`` z of the same networks.
+
+        Returns rows with the overlaps of ``gradient``: its root, if that was needed anyway.
+        """
+        activation._fill_slope(self.firing.argument.ravel(), out.ravel())
+        way = self._pull_back_without_weights if self.by_metric else self._pull_back_by_weights
+        rows = way(gradient, out)
+        self.firing.pull_back(out)
+        if self.layer.skip:
+            out += self.layer.skip * gradient
+        return rows
+
+    def factor(self) -> Array:
+        """R, for a layer that is drawn by its metric."""
+        if self.root is None and self.backward:
+            self.root, self._directions = branch_metric(self.layer, self.firing).factors(self.room)
+        elif self.root is None:
+            self.root = branch_metric(self.layer, self.firing).root(self.room)
+        return self.root
 
     def _branch_from_weights(self, z: Array) -> None:
         signal, biases = self.firing.signal, self.block.scratch.take("biases", z[:, 0].shape)
@@ -103,37 +114,47 @@ class Step:
                 yield slice(i, i + networks), slice(j, j + neurons), normals
 
     def _branch_from_metric(self, z: Array) -> None:
-        layer, (_, m, width) = self.layer, z.shape
-        if self.root is None and self.backward:
-            self.root, self._directions = branch_metric(layer, self.firing).factors(self.room)
-        elif self.root is None:
-            self.root = branch_metric(layer, self.firing).root(self.room)
+        layer, root, (_, m, width) = self.layer, self.factor(), z.shape
         if layer.weights == "gaussian":
             self._drawn = self._normals(_FORWARD, (m, width), self.room)
-            combine(self.root, self._drawn, z)
+            combine(root, self._drawn, z)
             return
         longer, take = max(layer.fan_in, width), self.block.scratch.take
         self._drawn = _orthonormal(self._normals(_FORWARD, (m, longer), take), self.room)
-        combine(self.root, self._drawn, z)
+        combine(root, self._drawn, z)
         biases = self._normals(_BIASES, (width,), take)
         scale_and_shift(z, math.sqrt(longer), self.metric.bias * biases)
 
-    def _pull_back_without_weights(self, e: Array, out: Array) -> None:
-        """e Uᵀ = e Vᵀ Q + F (1 − Qᵀ Q), where the columns of F are fresh, with covariance e eᵀ."""
+    def _pull_back_by_weights(self, e: Array, slopes: Array) -> Array:
+        """Multiply ``slopes`` by e W."""
+        total = self.block.scratch.take("pulled back", slopes.shape)
+        for networks, neurons, normals in self._parameters():
+            part, out = self.layer.weight_deviation * e[networks, :, neurons], total[networks]
+            if neurons.start:
+                out += combine(part, normals, np.empty_like(out))
+            else:
+                combine(part, normals, out)
+        slopes *= total
+        return e
+
+    def _pull_back_without_weights(self, e: Array, slopes: Array) -> Array:
+        """The same, by e Uᵀ = e Vᵀ Q + F (1 − Qᵀ Q). F has fresh columns, of covariance e eᵀ."""
         layer, take, q, v = self.layer, self.block.scratch.take, self._directions, self._drawn
         (networks, m, width), scale = e.shape, layer.weight_deviation
         along = overlap(e, v, take("along", (networks, m, m)))
         if layer.weights == "gaussian":
-            fresh = self._normals(_BACKWARD, q.shape[1:], take)
-        else:  # What e has outside V keeps its lengths and angles, and lands anywhere outside Q.
-            along *= q.any(axis=2, keepdims=True).mT
-            longer = max(layer.fan_in, width)
-            e = np.pad(e, [(0, 0), (0, 0), (0, v.shape[2] - width)]) - along @ v
-            q = np.pad(q, [(0, 0), (0, 0), (0, v.shape[2] - q.shape[2])])
-            fresh, within = self._normals(_BACKWARD, (m, longer), take), q[..., :longer]
-            fresh = _orthonormal(fresh - fresh @ within.mT @ within, take)
-            scale *= math.sqrt(longer)
-        blend(scale * along, q, scale * Metric(e).root(take), fresh, out)
+            root, fresh = Metric(e).root(take), self._normals(_BACKWARD, q.shape[1:], take)
+            blend(scale, along, q, root, fresh, slopes)
+            return root
+        # What e has outside V keeps its lengths and angles, and lands anywhere outside Q.
+        along *= q.any(axis=2, keepdims=True).mT
+        longer = max(layer.fan_in, width)
+        outside = np.pad(e, [(0, 0), (0, 0), (0, v.shape[2] - width)]) - along @ v
+        q = np.pad(q, [(0, 0), (0, 0), (0, v.shape[2] - q.shape[2])])
+        fresh, within = self._normals(_BACKWARD, (m, longer), take), q[..., :longer]
+        fresh = _orthonormal(fresh - fresh @ within.mT @ within, take)
+        blend(scale * math.sqrt(longer), along, q, Metric(outside).root(take), fresh, slopes)
+        return e
 
     def _normals(self, stream: int, shape: tuple[int, ...], room: Room) -> Array:
         """An array of that ``shape`` for each network."""

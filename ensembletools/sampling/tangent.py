@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from .._support.arguments import Array, Seed, as_count, as_inputs
 from .._support.memory import require_memory
-from .._support.range import require_in_range
+from .._support.range import LARGEST, require_in_range
 from ..ensemble import Ensemble, as_ensemble
 from ..layer import learning_rates
 from .metric import Metric
 from .products import overlap
-from .step import Block
+from .step import Block, Step
 from .trust import require_gradients
 from .walk import Walk
 from .workers import Workers, fill
@@ -112,29 +112,34 @@ def _write(
 ) -> None:
     ensemble, take, m = walk.ensemble, block.scratch.take, len(walk.inputs)
     z = take("output", (block.size, m, ensemble.widths[-1]))
-    steps, inputs_to = [], []  # The steps, and λ_b + λ_W σσᵀ / n of each.
-    for step, (lambda_w, lambda_b) in zip(
-        walk.steps(block, {ensemble.depth: z}), rates, strict=True
-    ):
-        weighted = Metric(step.firing.signal, (lambda_w / step.layer.fan_in) ** 0.5)
+    shares, steps = take("shares", (ensemble.depth, block.size, m, m)), []
+    for step in walk.steps(block, {ensemble.depth: z}):
+        _weigh_signal(step, *rates[step.k], out=shares[step.k])
         steps.append(step)
-        inputs_to.append(lambda_b + weighted.without_bias(take))
     outputs[:] = z[:, walk.index, 0]
-    gradient = np.zeros_like(z)
+    gradient, overlaps = np.zeros_like(z), take("overlaps", shares.shape[1:])
     gradient[..., 0] = 1.0
-    for step in reversed(steps):
-        k, layer = step.k, step.layer
-        share = overlap(gradient, gradient, take("share", (block.size, m, m))) * inputs_to[k]
-        require_in_range(share.diagonal(0, 1, 2).clip(1.0), "tangent kernel", k + 1)
-        by_layer[:, k] = walk.for_each_pair(share)
-        if k:
-            earlier = take(f"gradient{k % 2}", step.previous.shape)
-            step.pull_back(gradient, earlier)
-            step.firing.pull_back(ensemble.activation, earlier)
-            if layer.skip:
-                earlier += layer.skip * gradient
-            gradient = earlier
-    by_layer.sum(axis=1, out=total)
+    for step in reversed(steps[1:]):
+        earlier = take(("gradient", step.k % 2), step.previous.shape)
+        rows, gradient = step.pull_back(ensemble.activation, gradient, earlier), earlier
+        shares[step.k] *= overlap(rows, rows, overlaps)
+    shares[0] *= overlap(gradient, gradient, overlaps)
+    if not shares.max() <= LARGEST:
+        for k in reversed(range(ensemble.depth)):
+            require_in_range(shares[k].max(initial=1.0), "tangent kernel", k + 1)
+    by_layer[:] = walk.for_each_pair(shares).swapaxes(0, 1)
+    total[:] = walk.for_each_pair(shares.sum(axis=0))
     # A share may round to 0 beside the others, but their sum may not.
     is_nonzero = Metric(steps[-1].firing.signal[:, walk.index], rates[-1][0]).has_weighted_part
     require_in_range(total.diagonal(0, 1, 2), "tangent kernel", ensemble.depth, is_nonzero)
+
+
+def _weigh_signal(step: Step, lambda_w: float, lambda_b: float, out: Array) -> None:
+    """λ_b + λ_W σσᵀ / n. At the usual rates that is the metric, whose root may be at hand."""
+    layer = step.layer
+    is_metric = (lambda_w, lambda_b) == (layer.c_w, layer.c_b)
+    if is_metric and step.k and step.by_metric and layer.weights == "gaussian":
+        overlap(step.factor(), step.factor(), out)
+    else:
+        weighted = Metric(step.firing.signal, (lambda_w / layer.fan_in) ** 0.5)
+        np.add(weighted.without_bias(step.block.scratch.take), lambda_b, out=out)
