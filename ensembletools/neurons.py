@@ -18,6 +18,7 @@ class Firing(NamedTuple):
     argument: Array  # N(z), or x in layer 1
     inverse_deviations: Array | None = None  # by which N multiplied
     may_have_underflowed: bool = False
+    slopes: Array = np.empty(0)  # σ′(N(z)), if there is to be a way back
 
     def pull_back(self, gradient: Array) -> None:
         """Turn a gradient in the argument N(z) into one in z, in place."""
@@ -39,6 +40,7 @@ def fire(
     activation: Activation,
     z: Array,
     room: Callable[[str, tuple[int, ...]], Array] = lambda name, shape: np.empty(shape),
+    backward: bool = False,
 ) -> Firing:
     """σ(N(z)) for the preactivations ``z`` of the layer before, in arrays taken from ``room``."""
     argument, inverses, signal = z, None, room("signal", z.shape)
@@ -46,4 +48,8 @@ def fire(
         argument, inverses = room("normalised", z.shape), np.empty((*z.shape[:-1], 1))
         rows = (-1, layer.fan_in)
         normalise_rows(z.reshape(rows), argument.reshape(rows), inverses.ravel())
-    return Firing(signal, argument, inverses, activation._fill(argument.ravel(), signal.ravel()))
+    flat = argument.ravel(), signal.ravel()
+    if not backward:
+        return Firing(signal, argument, inverses, activation._fill(*flat))
+    slopes = room("slopes", z.shape)
+    return Firing(signal, argument, inverses, activation._fill(*flat, slopes.ravel()), slopes)

@@ -102,6 +102,12 @@ def tanh_slope(z: Array, out: Array) -> None:
 
 
 @compiled
+def tanh_and_slope(z: Array, out: Array, slopes: Array) -> None:
+    for i in range(z.size):
+        out[i], slopes[i] = elementary.tanh_and_slope(z[i])
+
+
+@compiled
 def sin(z: Array, out: Array) -> None:
     large = 0
     for i in range(z.size):

@@ -102,11 +102,18 @@ def decay_ratio(x: float) -> tuple[float, float]:
 
 
 @inline
-def tanh(x: float) -> float:
-    power, r = _reduce(2.0 * at_most(abs(x), 20.0), 0.0)
+def tanh_and_slope(x: float) -> tuple[float, float]:
+    """Both from one exponential. The slope keeps its digits down to 1e-299, and is then 0."""
+    power, r = _reduce(2.0 * at_most(abs(x), 345.0), 0.0)
     odd, even = _half_tanh(r)
-    rise = fma(power - 1.0, even + odd, 2.0 * odd)
-    return math.copysign(rise / (rise + 2.0 * (even - odd)), x)
+    rise, rest = fma(power - 1.0, even + odd, 2.0 * odd), 2.0 * (even - odd)
+    size = rise / (rise + rest)
+    return math.copysign(size, x), 0.0 if abs(x) > 345.0 else rest / (rise + rest) * (1.0 + size)
+
+
+@inline
+def tanh(x: float) -> float:
+    return tanh_and_slope(x)[0]
 
 
 @inline

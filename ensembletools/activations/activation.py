@@ -119,8 +119,10 @@ class Activation:
                 "lambda z, a=a: np.tanh(a * z), or pass the function in again"
             )
 
-    def _fill(self, z: Array, out: Array) -> bool:
-        """Write σ(z) to ``out``, both flat, and say whether a zero there may be an underflow."""
+    def _fill(self, z: Array, out: Array, slopes: Array | None = None) -> bool:
+        """Write σ(z) to ``out`` and σ′(z) to ``slopes``, all flat; say if a 0 may be underflow."""
+        if slopes is not None:
+            slopes[:] = self.derivative(z)
         underflows = []
         with np.errstate(all="ignore", under="call", call=lambda *event: underflows.append(event)):
             np.copyto(out, z)  # The function may write to its argument.
@@ -128,9 +130,6 @@ class Activation:
                 chunk = out[start : start + _CHUNK]
                 np.copyto(chunk, self._function(chunk))
         return bool(underflows)
-
-    def _fill_slope(self, z: Array, out: Array) -> None:
-        out[:] = self.derivative(z)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another processor may round the fingerprint differently, so it is taken again there.

@@ -31,6 +31,7 @@ class Builtin(NamedTuple):
     kinks: tuple[float, ...] = ()  # Where the formula changes. With none, it is analytic.
     defaults: Mapping[str, float] = MappingProxyType({})
     averages: ClosedForm | None = None  # Rays need no entry: they are recognised by their values.
+    both: Filler | None = None  # f(z, out, slopes), where the two share most of their work.
 
 
 def _filler(formula: Callable[..., Array], *constants: float, gain: float = 1.0) -> Filler:
@@ -61,7 +62,12 @@ TABLE = {
     "sigmoid": Builtin(
         jit.sigmoid, jit.sigmoid_slope, averages=Blurred.logistic(STEP, gain=0.5, offset=0.5)
     ),
-    "tanh": Builtin(jit.tanh, jit.tanh_slope, averages=Blurred.logistic(STEP, width=0.5)),
+    "tanh": Builtin(
+        jit.tanh,
+        jit.tanh_slope,
+        averages=Blurred.logistic(STEP, width=0.5),
+        both=jit.tanh_and_slope,
+    ),
     "sin": Builtin(jit.sin, np.cos, averages=Sinusoid()),
     "linear": Builtin(lambda z, out: np.copyto(out, z), lambda z, out: out.fill(1)),
     "relu": Builtin(jit.relu, _unit_step, (0.0,)),
@@ -117,12 +123,14 @@ class BuiltinActivation(Activation):
     def _has_changed(self) -> bool:
         return False
 
-    def _fill(self, z: Array, out: Array) -> bool:
-        self._row.value(z, out, *self.parameters.values())
+    def _fill(self, z: Array, out: Array, slopes: Array | None = None) -> bool:
+        if slopes is not None and self._row.both:
+            self._row.both(z, out, slopes)
+        else:
+            self._row.value(z, out, *self.parameters.values())
+            if slopes is not None:
+                self._row.slope(z, slopes, *self.parameters.values())
         return not self.kinks  # Those with kinks have no tail that fades to 0.
-
-    def _fill_slope(self, z: Array, out: Array) -> None:
-        self._row.slope(z, out, *self.parameters.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(activation, self.name, **self.parameters), ()

@@ -42,7 +42,7 @@ def make_plan(layers: Sequence[Layer], m: int, method: str, backward: bool) -> P
     hidden, output = m * max((layer.width for layer in layers[:-1]), default=1), m * width
     # The way back needs three arrays of every layer of a block, and its share of Θ.
     kept = m * sum(3 * (layer.width + 1) + m for layer in layers) if backward else 0
-    fitting = BLOCK // max(hidden, output // 8, kept // 5)
+    fitting = BLOCK // max(hidden, output // 8, kept // 4)
     block = max(min(fitting, len(layers) * _BLOCK_WORK // work), 1)
     whole = [  # One neuron's weights are held at once, or all of them if they are orthogonal.
         (layer.fan_in + 1) * (4 * layer.width if layer.weights == "orthogonal" else 1)

@@ -16,7 +16,6 @@ from .._jit.products import blend, scale_and_shift
 from .._support.arguments import Array
 from .._support.streams import Streams
 from .._support.threads import stop_if_asked
-from ..activations import Activation
 from ..layer import Layer
 from ..neurons import Firing
 from ..orthogonal import orthogonal_weights
@@ -41,7 +40,7 @@ class Block(NamedTuple):
 class Step:
     """Layer k + 1 of a block of networks, given the ``previous`` preactivations.
 
-    Later steps overwrite its arrays, unless it is to be gone through ``backward``.
+    Later steps overwrite its arrays, except those that it needs to be gone through ``backward``.
     """
 
     k: int
@@ -69,18 +68,18 @@ class Step:
         if layer.skip:
             z += self.previous if layer.skip == 1 else layer.skip * self.previous
 
-    def pull_back(self, activation: Activation, gradient: Array, out: Array) -> Array:
-        """Turn a ``gradient`` in z′ into ``out``, that in the ``previous`` z of the same networks.
+    def pull_back(self, gradient: Array) -> tuple[Array, Array]:
+        """From a ``gradient`` in z′ to that in z, which is written over the slopes.
 
-        Returns rows with the overlaps of ``gradient``: its root, if that was needed anyway.
+        Also returns rows with the overlaps of ``gradient``: its root, if that was needed anyway.
         """
-        activation._fill_slope(self.firing.argument.ravel(), out.ravel())
+        out = self.firing.slopes
         way = self._pull_back_without_weights if self.by_metric else self._pull_back_by_weights
         rows = way(gradient, out)
         self.firing.pull_back(out)
         if self.layer.skip:
             out += self.layer.skip * gradient
-        return rows
+        return out, rows
 
     def factor(self) -> Array:
         """R, for a layer that is drawn by its metric."""

@@ -120,8 +120,7 @@ def _write(
     gradient, overlaps = np.zeros_like(z), take("overlaps", shares.shape[1:])
     gradient[..., 0] = 1.0
     for step in reversed(steps[1:]):
-        earlier = take(("gradient", step.k % 2), step.previous.shape)
-        rows, gradient = step.pull_back(ensemble.activation, gradient, earlier), earlier
+        gradient, rows = step.pull_back(gradient)
         shares[step.k] *= overlap(rows, rows, overlaps)
     shares[0] *= overlap(gradient, gradient, overlaps)
     if not shares.max() <= LARGEST:

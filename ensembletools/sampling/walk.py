@@ -63,13 +63,13 @@ class Walk:
             stop_if_asked()
             room = partial(_take_for_layer, block, k) if self._backward else block.scratch.take
             if k:
-                firing, root = fire(layer, self.ensemble.activation, z, room), None
+                firing, root = fire(layer, self.ensemble.activation, z, room, self._backward), None
             step = Step(
                 k, layer, block, z, firing, room, self.plan.by_metric[k], self._backward, root
             )
             yield step
             shape = block.size, z.shape[1], layer.width
-            z = out[k + 1] if out and k + 1 in out else room(f"z{k % 2}", shape)
+            z = out[k + 1] if out and k + 1 in out else block.scratch.take(("z", k % 2), shape)
             step.draw(z)
             self._mirrors.restore(k, z)
             self.require_in_range(step, np.abs(z[..., 0]))  # All neurons share one variance.

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import ensembletools as et
+from ensembletools._jit.products import blend
 from tests import naive
 from tests.sampling.test_sampler_law import LIMIT, X, disagreement
 
@@ -23,6 +24,7 @@ CROWD = np.random.default_rng(0).normal(size=(7, 3))
 CASES = {
     "wide": ([3, 16, 16, 16, 1], "tanh", 0.1, X[:2], {}),
     "three inputs": ([3, 24, 24, 2], "relu", 0.1, X, {}),
+    "six inputs": ([3, 24, 24, 24, 1], "tanh", 0.1, CROWD[:6], {}),
     "one input": ([3, 5, 5, 5, 1], "tanh", 0.1, X[:1], {}),
     "bottleneck": ([3, 16, 1, 16, 16, 1], "relu", 0.0, X[:2], {}),
     "dead layers": ([3, 2, 4, 4, 4, 1], "relu", 0.0, X[:1], {}),
@@ -88,6 +90,42 @@ def test_the_gradient_of_a_linear_network_is_tied_to_its_outputs(weights):
     drawn = et.sample_tangent_kernel(ensemble, [1.0, 3.0], 200, lambda_w=0, lambda_b=1, rng=0)
     first = et.sample(ensemble, [1.0, 3.0], 200, layer=1, rng=0)[..., 0]
     assert_allclose(drawn.by_layer[:, 0, 0, 1], np.prod(drawn.outputs / first, axis=1), rtol=1e-9)
+
+
+@pytest.mark.parametrize("m", range(1, 10))
+def test_the_blend_of_known_and_fresh_directions_is_its_formula(m):
+    rng = np.random.default_rng(m)
+    (known, root), (q, fresh, out) = rng.normal(size=(2, 3, m, m)), rng.normal(size=(3, 3, m, 40))
+    expected = out * 0.7 * (known @ q + root @ (fresh - fresh @ q.mT @ q))
+    blend(0.7, known, q, root, fresh, out)
+    assert_allclose(out, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("options", [{}, {"skip": 0.5}, {"weights": "orthogonal"}])
+@pytest.mark.parametrize("m", [1, 5, 12])
+def test_the_usual_rates_are_no_special_case(m, options):
+    ensemble = et.Ensemble([3, 90, 90, 90, 1], "gelu", c_w=1.5, c_b=0.1, **options)
+    x = np.random.default_rng(m).normal(size=(m, 3))
+    usual = et.sample_tangent_kernel(ensemble, x, 20, rng=0)
+    doubled = et.sample_tangent_kernel(ensemble, x, 20, lambda_w=3.0, lambda_b=0.2, rng=0)
+    assert_allclose(2 * usual.by_layer, doubled.by_layer, atol=1e-12)
+
+
+def test_weights_that_come_in_parts_give_the_same_kernels(monkeypatch):
+    ensemble = et.Ensemble([3, 4, 5, 2], "tanh", c_w=1.5, c_b=0.1)
+    whole = et.sample_tangent_kernel(ensemble, CROWD, 20, rng=0)
+    monkeypatch.setattr("ensembletools.sampling.step.BLOCK", 10)
+    assert_allclose(et.sample_tangent_kernel(ensemble, CROWD, 20, rng=0).total, whole.total)
+
+
+def test_a_saturated_neuron_keeps_the_digits_of_its_slope():
+    """In a chain, ∂z/∂b¹ = W² σ′(z¹) and z = W² σ(z¹)."""
+    ensemble, x = et.Ensemble([1, 1, 1], "tanh", c_w=1), [1e-3, 1.0, 30.0, 1e4]
+    drawn = et.sample_tangent_kernel(ensemble, x, 200, lambda_w=0, lambda_b=1, rng=0)
+    first = et.sample(ensemble, x, 200, layer=1, rng=0)[..., 0]
+    with np.errstate(over="ignore"):
+        expected = (drawn.outputs / np.tanh(first) / np.cosh(first) ** 2) ** 2
+    assert_allclose(drawn.by_layer[:, 0].diagonal(0, 1, 2), expected, rtol=1e-12, atol=1e-300)
 
 
 def test_the_mean_for_critical_relu_is_depth_times_kernel():
