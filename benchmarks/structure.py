@@ -48,9 +48,11 @@ def _race(job: Job, call, **options) -> Row:
         best_time(partial(explicit, job, batch, tangent, **options), 0.2, time.process_time) / batch
         for batch in (1, 4, 32)
     )
-    taken, plain = ours(call, **options), ours(et.sample)
+    # In turns, so that a busy moment on the host does not fall on one side of the ratio.
+    rounds = [(ours(call, **options), ours(et.sample)) for _ in range(3)]
+    taken, plain = map(min, zip(*rounds, strict=True))
     name = ", ".join([f"`{call.__name__}`", *(f"{key}={v!r}" for key, v in options.items())])
-    note = f"a network; {taken / plain:.1f}× the time of a plain `sample`"
+    note = f"a network; {taken / plain:.2f}× the time of a plain `sample`"
     return Row(name, str(job), taken, {"PyTorch float32, weights": peer}, note)
 
 

@@ -23,7 +23,8 @@ class Plan(NamedTuple):
     working_bytes: int  # Per worker.
 
 
-def make_plan(layers: Sequence[Layer], m: int, method: str, backward: bool) -> Plan:
+def make_plan(layers: Sequence[Layer], m: int, method: str, backward: bool, alone: bool) -> Plan:
+    """A thread that is ``alone`` shares the GIL with no other."""
     by_metric, work = [], 0
     for k, layer in enumerate(layers):
         n, width = layer.fan_in, layer.width
@@ -42,7 +43,9 @@ def make_plan(layers: Sequence[Layer], m: int, method: str, backward: bool) -> P
     hidden, output = m * max((layer.width for layer in layers[:-1]), default=1), m * width
     # The way back needs three arrays of every layer of a block, and its share of Θ.
     kept = m * sum(3 * (layer.width + 1) + m for layer in layers) if backward else 0
-    fitting = BLOCK // max(hidden, output // 8, kept // 4)
+    # They stay nearer the cache in smaller blocks, which a lone thread can best afford.
+    crowding = (8 if alone else 2) if backward else 1
+    fitting = BLOCK // max(crowding * hidden, output // 8, kept // 16)
     block = max(min(fitting, len(layers) * _BLOCK_WORK // work), 1)
     whole = [  # One neuron's weights are held at once, or all of them if they are orthogonal.
         (layer.fan_in + 1) * (4 * layer.width if layer.weights == "orthogonal" else 1)

@@ -97,8 +97,8 @@ def sample_tangent_kernel(
         f"the result for size={size:,} and {m:,} inputs",
         "use a smaller size in several calls, or fewer inputs",
     )
-    walk, shapes = Walk(ensemble, x, rng, backward=True), [(m,), (depth, m, m), (m, m)]
-    run = {"workers": workers, "progress": progress}
+    walk = Walk(ensemble, x, rng, backward=True, alone=workers == 1)
+    shapes, run = [(m,), (depth, m, m), (m, m)], {"workers": workers, "progress": progress}
     return TangentSample(*fill(partial(_write, rates), walk, size, shapes, **run))
 
 

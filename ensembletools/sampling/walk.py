@@ -26,14 +26,21 @@ class Walk:
     """
 
     def __init__(
-        self, ensemble: Ensemble, x: Array, rng: Seed, method: str = "auto", backward: bool = False
+        self,
+        ensemble: Ensemble,
+        x: Array,
+        rng: Seed,
+        method: str = "auto",
+        *,
+        backward: bool = False,
+        alone: bool = False,
     ) -> None:
         """``x`` comes from ``as_inputs``. To go ``backward``, the steps of a block are all kept."""
         if not isinstance(method, str) or method.lower() not in METHODS:
             raise ValueError(f'method must be "auto", "weights" or "metric"; got {method!r}')
         self.ensemble, self.scratch, self._backward = ensemble, Scratch(), backward
         self.inputs, self.index = distinct_rows(x)
-        self.plan = make_plan(ensemble.layers, len(self.inputs), method.lower(), backward)
+        self.plan = make_plan(ensemble.layers, len(self.inputs), method.lower(), backward, alone)
         self.require_working_memory(workers=1)
         self._streams = Streams(rng, ensemble.depth)
         self._mirrors = Mirrors(self.inputs, ensemble.activation, ensemble.layers)

@@ -1,5 +1,6 @@
 """Sampled tangent kernels have the law of explicit weights and backpropagation."""
 
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import stats
 
 import ensembletools as et
 from ensembletools._jit.products import blend
+from ensembletools.sampling.walk import Walk
 from tests import naive
 from tests.sampling.test_sampler_law import LIMIT, X, disagreement
 
@@ -160,6 +162,17 @@ def test_an_executor_gives_the_same_bits():
     local = et.sample_tangent_kernel(ensemble, X, 5000, rng=0, workers=1)
     for name in ("outputs", "by_layer", "total"):
         assert_array_equal(getattr(remote, name), getattr(local, name))
+
+
+@pytest.mark.parametrize("widths, m", [([2, *[64] * 60, 1], 2), ([2, 3, 3, 1], 150)])
+def test_the_memory_that_is_checked_covers_the_memory_used(widths, m):
+    ensemble, x = et.Ensemble(widths, "tanh", c_w=1), np.random.default_rng(0).normal(size=(m, 2))
+    et.sample_tangent_kernel(ensemble, x, 2, rng=0)
+    tracemalloc.start()
+    drawn = et.sample_tangent_kernel(ensemble, x, 200, rng=0, workers=1)
+    peak = tracemalloc.get_traced_memory()[1] - drawn.by_layer.nbytes - drawn.total.nbytes
+    tracemalloc.stop()
+    assert peak < Walk(ensemble, x, 0, backward=True, alone=True).plan.working_bytes
 
 
 def test_a_zero_input_has_a_kernel_only_through_the_biases():
