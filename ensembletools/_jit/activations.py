@@ -5,16 +5,11 @@ Each is a loop of its own, because a kernel that takes a function as an argument
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
+from .._support.arguments import Array
 from . import elementary
 from .elementary import at_most, decay_ratio, gaussian, log1p_decay, normal_tail
 from .instructions import apply, fma
 from .options import compiled, inline
-
-Array = NDArray[np.float64]
-
 
 # Beyond this, the factors that multiply z below are 0. Clamping z keeps inf × 0 from being NaN.
 _FAR = 800.0
@@ -39,7 +34,7 @@ def _logistic_slope(z: float) -> float:
 
 @inline
 def _tanh_slope(z: float) -> float:
-    return 4.0 * _logistic_slope(2.0 * z)
+    return elementary.tanh_and_slope(z)[1]
 
 
 @inline

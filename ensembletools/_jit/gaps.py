@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from .._support.arguments import Array
 from .options import compiled, inline
 
-Array = NDArray[np.float64]
 Indices = NDArray[np.integer]
 
 

@@ -2,12 +2,8 @@
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
+from .._support.arguments import Array
 from .options import compiled_sums, inline
-
-Array = NDArray[np.float64]
 
 
 @inline
